@@ -1,0 +1,38 @@
+/* One-line wrappers over what compilers and operating systems spell differently. */
+#ifndef FASTGBDT_PLATFORM_H
+#define FASTGBDT_PLATFORM_H
+#include <omp.h>
+#include <stdint.h>
+
+#ifdef _MSC_VER
+#define NOMINMAX
+#include <intrin.h>
+#include <windows.h>
+#define has_avx2() IsProcessorFeaturePresent(PF_AVX2_INSTRUCTIONS_AVAILABLE)
+#define has_avx512() IsProcessorFeaturePresent(PF_AVX512F_INSTRUCTIONS_AVAILABLE)
+#define prefetch(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, address)
+#define atomic_read(address) ReadAcquire64(address)
+#define atomic_write(address, value) WriteRelease64(address, value)
+#define atomic_add(address, value) InterlockedExchangeAdd64(address, value)
+#define spin_pause() YieldProcessor()
+#define yield_core() SwitchToThread()
+#define release_openmp_threads() ((void)0)
+#else
+#include <sched.h>
+#define prefetch(address) __builtin_prefetch(address)
+#define atomic_read(address) __atomic_load_n(address, __ATOMIC_ACQUIRE)
+#define atomic_write(address, value) __atomic_store_n(address, value, __ATOMIC_RELEASE)
+#define atomic_add(address, value) __atomic_fetch_add(address, value, __ATOMIC_ACQ_REL)
+#define yield_core() sched_yield()
+#define release_openmp_threads() omp_pause_resource_all(omp_pause_soft)
+#ifdef __x86_64__
+#define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+#define has_avx512() (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi2"))
+#define spin_pause() __builtin_ia32_pause()
+#else
+#define has_avx2() 0
+#define has_avx512() 0
+#define spin_pause() ((void)0)
+#endif
+#endif
+#endif

@@ -1,0 +1,38 @@
+from libc.stdint cimport int64_t
+
+
+cdef extern from "_simd.h" nogil:
+    enum: LANES
+    ctypedef double f64v
+    ctypedef int64_t i64v  # as a mask, a lane is all ones or all zeros
+    ctypedef struct pair:  # two int64, added in one instruction
+        pass
+
+    int64_t bits_of(double x)
+    double from_bits(int64_t bits)
+    void add_pair(pair* to, pair addend)
+
+    i64v lane_bits(f64v v)
+    f64v lane_doubles(i64v v)
+    double lane(f64v v, int index)
+    f64v splat(double x)
+    i64v lane_numbers()
+    i64v is_below(f64v a, f64v b)
+    f64v choose(i64v mask, f64v a, f64v b)
+    f64v lane_max(f64v a, f64v b)  # b where either is NaN
+    f64v lane_min(f64v a, f64v b)
+    i64v shift_down(i64v v, int n)  # fills with zeros
+    f64v running_sum(f64v v)
+    f64v last_lane(f64v v)
+    i64v even_lanes(i64v a, i64v b)
+    i64v odd_lanes(i64v a, i64v b)
+
+
+cdef inline int64_t nearest(double x) noexcept nogil:
+    """Round |x| < 2^51 to an integer. Unlike a cast, this vectorises without AVX-512."""
+    return bits_of(x + 6755399441055744.0) - <int64_t>0x4338000000000000ULL
+
+
+cdef inline int64_t magnitude_bits(double x) noexcept nogil:
+    """An integer that orders as |x| does, with NaN above infinity."""
+    return bits_of(x) & <int64_t>0x7FFFFFFFFFFFFFFFULL

@@ -1,0 +1,27 @@
+"""Everything about a set of rows that a loss may look at."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Contiguous arrays whose last axis runs over rows."""
+
+    y: NDArray[np.float64]  # (rows,), or (targets, rows); a class is its number
+    weights: NDArray[np.float64] | None = None
+    offset: NDArray[np.float64] | None = None  # (outputs, rows), a fixed part of the raw score
+    groups: NDArray[np.int32] | None = None  # codes from 0, in any order
+    event: NDArray[np.bool_] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.y.shape[-1])
+
+    def take(self, rows: NDArray[np.int32]) -> "Target":
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Target(
+            **{name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None}
+        )

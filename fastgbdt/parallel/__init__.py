@@ -1,0 +1,1 @@
+"""Working on several threads and shards without changing the result."""

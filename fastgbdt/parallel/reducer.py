@@ -1,0 +1,106 @@
+"""The seam between shards.
+
+Every shard runs the same training code on its own rows, and calls its ``Reducer`` wherever a quantity is
+global. All shards must make the same calls in the same order. One process alone uses ``ALONE``.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt import _sums
+
+T = TypeVar("T")
+A = TypeVar("A", bound=np.generic)
+
+
+class Reducer:
+    """Combines values across shards. This base class serves a lone shard; a subclass overrides ``gather``."""
+
+    rank = 0
+    n_shards = 1
+
+    def gather(self, value: T) -> list[T]:
+        """Every shard's ``value``, in the order of their rows. No caller may change them afterwards."""
+        return [value]
+
+    def sum(self, whole_numbers: NDArray[A]) -> NDArray[A]:
+        """The sum of every shard's array. Whole numbers add exactly, so the order does not matter."""
+        if self.n_shards == 1:
+            return whole_numbers
+        total: NDArray[A] = np.sum(self.gather(whole_numbers.copy()), axis=0, dtype=whole_numbers.dtype)
+        return total
+
+    def concatenate(self, values: NDArray[A], axis: int = 0) -> NDArray[A]:
+        """Every shard's array, end to end."""
+        return values if self.n_shards == 1 else np.concatenate(self.gather(values), axis=axis)
+
+    def locate(self, n_rows: int) -> tuple[int, int]:
+        """The global number of this shard's first row, and the number of rows in all shards."""
+        sizes = self.gather(n_rows)
+        return sum(sizes[: self.rank]), sum(sizes)
+
+    def totals(
+        self,
+        values: NDArray[np.float64],
+        labels: NDArray[np.int32] | None,
+        n_labels: int,
+        n_threads: int = 1,
+    ) -> NDArray[np.float64]:
+        """For each label, the sum of its ``values`` in all shards, the same however rows are divided.
+
+        Each term keeps 62 bits below the largest. If any is not finite, every sum is NaN.
+        """
+        values = np.ascontiguousarray(values)
+        magnitudes = self.gather(_sums.largest_magnitude(values, n_threads))
+        if not all(map(math.isfinite, magnitudes)):
+            return np.full(n_labels, np.nan)
+        exponent = min(31 - math.frexp(max(magnitudes))[1], 1000)
+        words = self.sum(_sums.fixed_sums(values, 2.0**exponent, labels, n_labels, n_threads))
+        return (words[:, 0] + words[:, 1] * 2.0**-31) * 2.0**-exponent
+
+    def total(self, values: NDArray[np.float64], n_threads: int = 1) -> float:
+        """The sum of ``values`` in all shards, as ``totals`` takes it."""
+        return float(self.totals(values, None, 1, n_threads)[0])
+
+
+ALONE = Reducer()
+
+
+class _ThreadReducer(Reducer):
+    def __init__(self, rank: int, slots: list[Any], barrier: threading.Barrier) -> None:
+        self.rank, self.n_shards = rank, len(slots)
+        self._slots, self._barrier = slots, barrier
+
+    def gather(self, value: T) -> list[T]:
+        self._slots[self.rank] = value
+        self._barrier.wait()
+        values = list(self._slots)
+        self._barrier.wait()
+        return values
+
+
+def run_shards(jobs: Sequence[Callable[[Reducer], T]]) -> list[T]:
+    """Run one job a shard in this process, each on its own thread with a ``Reducer`` that joins them."""
+    slots: list[Any] = [None] * len(jobs)
+    barrier = threading.Barrier(len(jobs))
+    failures: list[BaseException] = []
+
+    def run(rank: int) -> T:
+        try:
+            return jobs[rank](_ThreadReducer(rank, slots, barrier))
+        except BaseException as failure:
+            failures.append(failure)
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        futures = [pool.submit(run, rank) for rank in range(len(jobs))]
+    if failures:
+        raise failures[0]
+    return [future.result() for future in futures]

@@ -1,0 +1,51 @@
+"""How many threads to use, and keeping them from hanging a forked child."""
+
+import contextlib
+import functools
+import math
+import operator
+import os
+
+from fastgbdt import _cpu
+
+# libgomp's workers do not survive a fork, and a child that inherits its records of them waits for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_cpu.release_threads)
+
+_QUOTA_FILES = (
+    ("/sys/fs/cgroup/cpu.max",),
+    ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
+)
+
+
+@functools.cache
+def _container_quota() -> float:
+    """The cores' worth of time that a control group (version 2, or else 1) grants."""
+    for paths in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):
+            words = []
+            for path in paths:
+                with open(path) as file:
+                    words += file.read().split()
+            quota, period = map(int, words)
+            if quota > 0:
+                return math.ceil(quota / period)
+    return math.inf
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, by affinity and container quota."""
+    return int(min(_cpu.allowed_cores(), _container_quota()))
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Turn ``n_jobs`` into a number of threads, never more than the usable cores.
+
+    ``None`` follows ``OMP_NUM_THREADS`` and threadpoolctl; -1 is every core, -2 all but one, and so on.
+    """
+    cores = usable_cores()
+    if n_jobs is None:
+        return min(cores, _cpu.openmp_thread_limit())
+    if operator.index(n_jobs) == 0:
+        raise ValueError("n_jobs must not be 0: pass a number of threads, -1 or None.")
+    return int(min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs))

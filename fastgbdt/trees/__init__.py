@@ -1,0 +1,1 @@
+"""Trees as flat arrays: prediction and the file format."""

@@ -1,0 +1,52 @@
+"""All the trees of a model, as flat arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAF = -1
+
+NODE = np.dtype(
+    [
+        ("feature", "<i4"),  # LEAF for a leaf
+        ("left", "<i4"),  # counted from the tree's root, and after this node; the right child is the next
+        ("threshold", "<f8"),  # a value at or below it goes left
+        ("category_start", "<i4"),  # where the set of codes that go left starts in `category_words`
+        ("category_size", "<i4"),  # the set's length in words; 0 for a split by threshold
+        ("gain", "<f8"),  # the fall in training loss, by the quadratic approximation
+        ("cover", "<f8"),  # the weight of all the training rows that reach the node
+        ("count", "<i4"),  # their number
+        ("missing_left", "<i4"),  # 1 if NaN goes left
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """A raw score is ``baseline`` plus, in the order of the trees, the value of the leaf that a row reaches.
+
+    Code ``c`` is in a category set if bit ``c % 32`` of its word ``c // 32`` is set. A code past the set's
+    end goes right.
+    """
+
+    baseline: NDArray[np.float64]  # (outputs,)
+    nodes: NDArray[Any]  # of dtype NODE, tree after tree, each root first
+    values: NDArray[np.float64]  # (nodes, width), with the learning rate applied; only leaves' are added
+    tree_starts: NDArray[np.int64]  # (trees + 1,) positions in `nodes`
+    tree_outputs: NDArray[np.int32]  # (trees,) the first of the `width` outputs that each tree adds to
+    category_words: NDArray[np.uint32]
+    trees_per_round: int
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.baseline)
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_outputs)
+
+    @property
+    def n_rounds(self) -> int:
+        return self.n_trees // self.trees_per_round
