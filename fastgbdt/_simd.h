@@ -28,7 +28,7 @@ typedef int64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
 #define lane_bits(v) ((i64v)(v))
 #define lane_doubles(v) ((f64v)(v))
 #define lane(v, i) ((v)[i])
-#define splat(x) ((x) - (f64v){0})
+static inline f64v splat(double x) { f64v zero = {0}; return x - zero; }
 #define is_below(a, b) ((i64v)((a) < (b)))
 #define shift_down(v, n) ((i64v)((u64v)(v) >> (n)))
 #define add_pair(to, from) (*(to) += (from))
