@@ -1,6 +1,6 @@
 """All the trees of a model, as flat arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,3 +50,21 @@ class Forest:
     @property
     def n_rounds(self) -> int:
         return self.n_trees // self.trees_per_round
+
+    def first_rounds(self, n_rounds: int) -> "Forest":
+        """The forest as it was after ``n_rounds`` rounds. It shares this one's memory."""
+        if not 0 <= n_rounds <= self.n_rounds:
+            raise ValueError(f"n_rounds must be from 0 to {self.n_rounds}, not {n_rounds}.")
+        n_trees = n_rounds * self.trees_per_round
+        nodes = self.nodes[: self.tree_starts[n_trees]]
+        n_words = (nodes["category_start"] + nodes["category_size"])[nodes["category_size"] > 0].max(
+            initial=0
+        )
+        return replace(
+            self,
+            nodes=nodes,
+            values=self.values[: len(nodes)],
+            tree_starts=self.tree_starts[: n_trees + 1],
+            tree_outputs=self.tree_outputs[:n_trees],
+            category_words=self.category_words[:n_words],
+        )
