@@ -5,6 +5,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
+Labels = NDArray[np.int32]
+
 
 @dataclass(frozen=True, eq=False)
 class Target:

@@ -1,0 +1,73 @@
+"""exp and log from additions, products and one division, which round alike on every instruction set.
+
+They have no branches, so a loop that calls them vectorises. Each is within 3 units in the last place.
+"""
+
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int64_t, uint64_t
+
+from fastgbdt._simd cimport bits_of, from_bits
+
+
+cdef inline double clip(double x, double low, double high) noexcept nogil:
+    """NaN stays NaN."""
+    x = low if x < low else x
+    return high if x > high else x
+
+
+cdef inline double rounded(double x) noexcept nogil:
+    return (x + 6755399441055744.0) - 6755399441055744.0
+
+
+cdef inline double power_of_two(double whole) noexcept nogil:
+    return from_bits(<uint64_t>bits_of(whole + (6755399441055744.0 + 1023.0)) << 52)
+
+
+cdef inline double exp_over_power(double x, double k) noexcept nogil:
+    """exp(x) / 2^k for the k nearest x / ln 2: Taylor's series, grouped to shorten the chain of products."""
+    # ln 2 comes in two parts, the first so short that its product with k is exact.
+    cdef double r = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10
+    cdef double r2 = r * r, r4 = r2 * r2
+    cdef double low = (1.0 / 2 + r * (1.0 / 6)) + r2 * (1.0 / 24 + r * (1.0 / 120))
+    cdef double middle = (1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320 + r * (1.0 / 362880))
+    cdef double high = (1.0 / 3628800 + r * (1.0 / 39916800)) + r2 * (1.0 / 479001600)
+    return 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
+
+
+cdef inline double bounded_exp(double x) noexcept nogil:
+    """exp of x clipped to [-600, 600]: never zero, and far enough from overflow to be weighted and summed."""
+    x = clip(x, -600.0, 600.0)
+    cdef double k = rounded(x * 1.4426950408889634)
+    return exp_over_power(x, k) * power_of_two(k)
+
+
+cdef inline double exp(double x) noexcept nogil:
+    x = clip(x, -746.0, 710.0)
+    cdef double k = rounded(x * 1.4426950408889634), half = rounded(0.5 * k)
+    return exp_over_power(x, k) * power_of_two(half) * power_of_two(k - half)
+
+
+cdef inline double log_over_power(double x, double shift) noexcept nogil:
+    """log(x / 2^shift) for a normal x > 0. With x = m 2^k and m near 1, log m = 2 atanh((m - 1) / (m + 1))."""
+    cdef uint64_t biased = <uint64_t>(bits_of(x) + 0x00095F619980C433LL) >> 52  # 1023 + k, carrying at sqrt 2
+    cdef double f = from_bits(bits_of(x) - <int64_t>((biased - 1023) << 52)) - 1.0
+    cdef double k = from_bits(biased | 0x4330000000000000ULL) - (4503599627370496.0 + 1023.0 + shift)
+    cdef double s = f / (2.0 + f), z = s * s, z2 = z * z, z4 = z2 * z2
+    cdef double low = (2.0 / 3 + z * (2.0 / 5)) + z2 * (2.0 / 7 + z * (2.0 / 9))
+    cdef double high = (2.0 / 11 + z * (2.0 / 13)) + z2 * (2.0 / 15 + z * (2.0 / 17))
+    cdef double series = z * (low + z4 * (high + z4 * (2.0 / 19)))
+    return k * 0.6931471803691238 + (f - (s * (f - series) - k * 1.9082149292705877e-10))
+
+
+cdef inline double log(double x) noexcept nogil:
+    cdef double lift = 18014398509481984.0 if x < 1e-300 else 1.0  # 2^54 makes any number normal
+    cdef double result = log_over_power(x * lift, 54.0 if x < 1e-300 else 0.0)
+    result = result if x < INFINITY else x
+    result = -INFINITY if x == 0.0 else result
+    return NAN if x < 0.0 else result
+
+
+cdef inline double log1p(double x) noexcept nogil:
+    """log(1 + x) for finite x > -1. The second term restores what rounding 1 + x loses."""
+    cdef double total = 1.0 + x
+    return log_over_power(total, 0.0) + (x - (total - 1.0)) / total

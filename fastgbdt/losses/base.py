@@ -1,0 +1,208 @@
+"""What every loss offers the round loop."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt import _gradients, _sums
+from fastgbdt.losses import links, search
+from fastgbdt.losses.target import Floats, Labels, Target
+
+if TYPE_CHECKING:
+    from fastgbdt.parallel.reducer import Reducer
+
+
+class Loss:
+    """A loss and its options, with no data. It does not change once made."""
+
+    name: str
+    link: links.Link = links.IDENTITY
+    n_outputs = 1
+    unit_hessian = False  # the hessian is the row's weight
+    has_curvature = True  # if not, Newton's step is of no use, and leaves come from the search
+    has_value = True
+
+    def parameters(self) -> dict[str, Any]:
+        """The options, in a form that JSON can hold."""
+        return {}
+
+    def check(self, target: Target) -> None:
+        """Raise ValueError if the target is outside the loss's range."""
+        self._require(np.isfinite(target.y), target.y, "y to be finite")
+
+    def resolve(self, target: Target, reducer: Reducer) -> Loss:
+        """This loss with whatever depends on the training rows settled, such as an option left at "auto"."""
+        return self
+
+    def bind(self, target: Target, reducer: Reducer, n_threads: int) -> BoundLoss:
+        raise NotImplementedError
+
+    def _require(self, is_valid: NDArray[np.bool_], values: NDArray[Any], rule: str) -> None:
+        if not is_valid.all():
+            row = int(np.argmin(np.atleast_2d(is_valid).all(axis=0)))
+            raise ValueError(
+                f"The {self.name} loss needs {rule}, but row {row} has {values[..., row].tolist()}."
+            )
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self.parameters().items())
+        return f"{type(self).__name__}({options})"
+
+
+class BoundLoss:
+    """A loss on one shard's rows, none of weight zero. Scores are shaped (outputs, rows), offset included.
+
+    A subclass gives the gradients and values. The searches here need nothing more, and suit any convex loss.
+    """
+
+    def __init__(self, loss: Loss, target: Target, reducer: Reducer, n_threads: int) -> None:
+        self.loss, self.target, self.reducer, self.n_threads = loss, target, reducer, n_threads
+        self.y = np.atleast_2d(target.y)
+        self.weights = target.weights
+
+    def fill_gradients(self, scores: Floats, gradients: Floats, hessians: Floats | None) -> None:
+        """Write the weighted loss's first and second derivatives with respect to each score."""
+        raise NotImplementedError
+
+    def weighted_values(self, scores: Floats) -> Floats:
+        """Terms that sum to this shard's weighted loss."""
+        raise NotImplementedError
+
+    def value(self, scores: Floats) -> float:
+        """The weighted mean loss over all shards."""
+        return self.total(self.weighted_values(scores)) / self.total_weight
+
+    def hessian_unit(self) -> float:
+        """The natural size of the hessian of one row of weight 1."""
+        return 1.0
+
+    def baseline(self) -> Floats:
+        """For each output, the constant that minimises the loss when added to the offset."""
+        scores, one_leaf = self.offset(), np.zeros(self.target.n_rows, np.int32)
+        outputs = range(self.loss.n_outputs)
+        return np.concatenate([self.search_leaves(scores, output, one_leaf, 1) for output in outputs])
+
+    def search_leaves(self, scores: Floats, output: int, leaves: Labels, n_nodes: int) -> Floats:
+        """For each leaf, the constant that minimises the loss when added to its rows' scores for ``output``."""
+        derivatives = self._derivatives_after(scores, output)
+
+        def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
+            gradient, hessian = derivatives(steps.take(leaves))
+            curvature = None if hessian is None else self.totals(hessian, leaves, n_nodes)
+            return self.totals(gradient, leaves, n_nodes), curvature
+
+        return search.find_minima(slopes, n_nodes, *self._reaches(scores, output))
+
+    def search_line(self, scores: Floats, output: int, direction: Floats) -> float:
+        """The multiple of ``direction``, at least 0, that minimises the loss when added to ``output``."""
+        length = self.largest(direction)
+        if length == 0:
+            return 0.0
+        unit = direction / length
+        derivatives = self._derivatives_after(scores, output)
+
+        def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
+            gradient, hessian = derivatives(steps[0] * unit)
+            curvature = None if hessian is None else self.totals(hessian * unit * unit, None, 1)
+            return self.totals(gradient * unit, None, 1), curvature
+
+        return max(0.0, float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0]) / length)
+
+    def _reaches(self, scores: Floats, output: int) -> tuple[float, float]:
+        """How far a search looks at first, and at most."""
+        return search.REACH, search.REACH
+
+    def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
+        """A function from a move of each row's score for ``output`` to the derivatives there."""
+        moved, gradients = scores.copy(), np.empty_like(scores)
+        hessians = np.empty_like(scores) if self.loss.has_curvature else None
+
+        def derivatives(moves: Floats) -> tuple[Floats, Floats | None]:
+            np.add(scores[output], moves, out=moved[output])
+            self.fill_gradients(moved, gradients, hessians)
+            return gradients[output], None if hessians is None else hessians[output]
+
+        return derivatives
+
+    @functools.cached_property
+    def total_weight(self) -> float:
+        if self.weights is None:
+            return float(self.reducer.locate(self.target.n_rows)[1])
+        return self.total(self.weights)
+
+    def offset(self) -> Floats:
+        offset = self.target.offset
+        return np.zeros((self.loss.n_outputs, self.target.n_rows)) if offset is None else offset
+
+    def weigh(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: Floats) -> float:
+        return self.reducer.total(values, self.n_threads)
+
+    def totals(self, values: Floats, labels: Labels | None, n_labels: int) -> Floats:
+        return self.reducer.totals(values, labels, n_labels, self.n_threads)
+
+    def mean(self, values: Floats) -> float:
+        return self.total(self.weigh(values)) / self.total_weight
+
+    def largest(self, values: Floats) -> float:
+        """The largest absolute value in any shard."""
+        return max(self.reducer.gather(_sums.largest_magnitude(values.ravel(), self.n_threads)))
+
+
+class BoundFormula(BoundLoss):
+    """A loss that is a compiled formula of one score and one target, with one parameter for each output."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        target: Target,
+        reducer: Reducer,
+        n_threads: int,
+        formula: str,
+        parameter: float | tuple[float, ...] = 0.0,
+    ) -> None:
+        super().__init__(loss, target, reducer, n_threads)
+        self.formula = _gradients.FORMULAS[formula]
+        self.parameters = np.full(loss.n_outputs, parameter, np.float64)
+
+    def fill_gradients(self, scores: Floats, gradients: Floats, hessians: Floats | None) -> None:
+        self.formula.fill_gradients(
+            self.y, self.weights, self.parameters, scores, gradients, hessians, self.n_threads
+        )
+
+    def weighted_values(self, scores: Floats) -> Floats:
+        values = np.empty(self.target.n_rows)
+        self.formula.fill_values(self.y, self.weights, self.parameters, scores, values, self.n_threads)
+        return values
+
+    def y_of(self, output: int) -> Floats:
+        y: Floats = self.y[output % len(self.y)]
+        return y
+
+    def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
+        return self._formula_after(self.y_of(output), scores[output], self.parameters[output])
+
+    def _formula_after(self, y: Floats, score: Floats, parameter: float) -> search.Slopes:
+        # Only the one output is computed, so a search costs the same however many there are.
+        moved, gradient, hessian = np.empty((3, 1, len(score)))
+        parameters = np.array([parameter])
+
+        def derivatives(moves: Floats) -> tuple[Floats, Floats | None]:
+            np.add(score, moves, out=moved[0])
+            self.formula.fill_gradients(
+                y[None], self.weights, parameters, moved, gradient, hessian, self.n_threads
+            )
+            return gradient[0], hessian[0] if self.loss.has_curvature else None
+
+        return derivatives
+
+
+def ratio(numerators: Floats, denominators: Floats) -> Floats:
+    """The quotients, with 0 where the denominator is 0."""
+    return np.divide(numerators, denominators, out=np.zeros_like(numerators), where=denominators != 0)

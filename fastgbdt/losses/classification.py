@@ -1,0 +1,91 @@
+"""Losses for classes, which are numbered from 0."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastgbdt import _gradients, _math
+from fastgbdt.losses import links, search
+from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss
+from fastgbdt.losses.target import Floats, Labels, Target
+
+if TYPE_CHECKING:
+    from fastgbdt.parallel.reducer import Reducer
+
+# A class that never occurs starts with this share of the weight, which keeps its score finite.
+_LEAST_SHARE = 1e-15
+_MOST_SWEEPS = 100
+
+
+class LogLoss(Loss):
+    """Minus the log of the true class's probability. Two classes share one output; otherwise each has its own."""
+
+    name = "log_loss"
+
+    def __init__(self, n_classes: int = 2) -> None:
+        self.n_classes = n_classes
+        self.n_outputs, self.link = (1, links.LOGIT) if n_classes == 2 else (n_classes, links.SOFTMAX)
+
+    def check(self, target: Target) -> None:
+        y = target.y
+        is_class = (y >= 0) & (y < self.n_classes) & (y == np.floor(y))
+        self._require(is_class, y, f"y to be a class number from 0 to {self.n_classes - 1}")
+
+    def bind(self, target: Target, reducer: Reducer, n_threads: int) -> BoundLoss:
+        bound = _BoundLogistic if self.n_classes == 2 else _BoundSoftmax
+        return bound(self, target, reducer, n_threads, "logistic")
+
+
+class _BoundLogistic(BoundFormula):
+    def baseline(self) -> Floats:
+        shares = np.array([[self.mean(1.0 - y), self.mean(y)] for y in self.y])
+        logs = _math.log(np.where(shares > 0, shares, _LEAST_SHARE))
+        baseline = logs[:, 1] - logs[:, 0]
+        if self.target.offset is not None:
+            baseline -= [self.mean(offset) for offset in self.target.offset]
+            scores, one_leaf = self.target.offset + baseline[:, None], np.zeros(self.target.n_rows, np.int32)
+            baseline += [self.search_leaves(scores, output, one_leaf, 1)[0] for output in range(len(scores))]
+        return baseline
+
+
+class _BoundSoftmax(BoundFormula):
+    """With the other classes' scores held, one class's loss is logistic, which is what the searches use."""
+
+    def fill_gradients(self, scores: Floats, gradients: Floats, hessians: Floats | None) -> None:
+        _gradients.fill_softmax_gradients(self.y, self.weights, scores, gradients, hessians, self.n_threads)
+
+    def weighted_values(self, scores: Floats) -> Floats:
+        values = np.empty(self.target.n_rows)
+        _gradients.fill_softmax_values(self.y, self.weights, scores, values, self.n_threads)
+        return values
+
+    def baseline(self) -> Floats:
+        classes: Labels = self.y[0].astype(np.int32)
+        shares = (
+            self.totals(self.weigh(np.ones(len(classes))), classes, self.loss.n_outputs) / self.total_weight
+        )
+        baseline = _math.log(np.where(shares > 0, shares, _LEAST_SHARE))
+        baseline -= math.fsum(baseline) / len(baseline)
+        offset = self.target.offset
+        if offset is None:
+            return baseline
+        # Iterative scaling: move each class until its predicted share is its true share.
+        baseline -= [self.mean(row) for row in offset]
+        for _ in range(_MOST_SWEEPS):
+            predicted = np.array([self.mean(column) for column in _math.softmax(offset.T + baseline).T])
+            moves = _math.log(np.maximum(shares, _LEAST_SHARE) / np.maximum(predicted, _LEAST_SHARE))
+            baseline += moves
+            if abs(moves).max() < 1e-10:
+                break
+        return baseline
+
+    def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
+        if len(scores) == 1:
+            return lambda moves: (np.zeros_like(moves), None)
+        others = np.delete(scores, output, axis=0)
+        top = others.max(axis=0)
+        log_odds = scores[output] - top - _math.log(sum(_math.exp(score - top) for score in others))
+        return self._formula_after((self.y[0] == output).astype(np.float64), log_odds, 0.0)
