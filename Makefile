@@ -1,0 +1,74 @@
+# make demo    train beside scikit-learn
+# make test    lint, type-check and test; then test again with every index checked
+# make bench   compare with the peers: DATA=<folder of real sets>, ARGS="--shapes all --threads 1"
+#
+# Each target makes its own virtual environment. PYTHON=<interpreter> chooses what it is made from.
+
+PYTHON ?= python3
+VENV := .venv
+BENCH_VENV := .venv-bench
+BIN := $(VENV)/bin
+CHECKED := build/checked
+
+# The package is installed in place, so only these call for a new build.
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard fastgbdt/*.pyx fastgbdt/*.pxd fastgbdt/*.h)
+
+# These spend their time in other libraries, which AddressSanitizer only slows.
+UNCHECKED_TESTS := tests/convert tests/export tests/test_docs.py
+
+# The sanitizer must load before anything else, and libstdc++ with it for C++ libraries' exceptions.
+SANITIZER = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so.6)"
+
+# The peers need Python 3.12 or later.
+BENCH_PYTHON = $(shell for python in $(PYTHON) python3.12 python3.13 python3.14 \
+		"$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python; do \
+	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo "$$python" && break; done)
+
+.PHONY: demo test lint test-plain test-checked bench clean
+.NOTPARALLEL:
+
+demo: $(VENV)/installed
+	$(BIN)/python -m benchmarks.demo
+
+test: lint test-plain test-checked
+
+lint: $(VENV)/installed-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint fastgbdt/*.pyx fastgbdt/*.pxd
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-plain: $(VENV)/installed-test
+	$(BIN)/python -m pytest -q
+
+# PYTHONSAFEPATH keeps the build in the working folder from hiding the checked one, in child processes too.
+test-checked: $(VENV)/installed-test
+	FASTGBDT_CHECKED=1 $(BIN)/python setup.py -q build --build-base $(CHECKED) --build-lib $(CHECKED)/lib
+	$(SANITIZER) FASTGBDT_CHECKED=1 PYTHONSAFEPATH=1 PYTHONPATH="$(CURDIR)/$(CHECKED)/lib" \
+		$(BIN)/python -m pytest -q --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS))
+
+bench: $(BENCH_VENV)/installed
+	$(BENCH_VENV)/bin/python -m benchmarks.fit $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+clean:
+	rm -rf $(VENV) $(BENCH_VENV) build fastgbdt/_isa fastgbdt/*.so *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(BENCH_VENV)/bin/python:
+	$(or $(BENCH_PYTHON),$(error The peers need Python 3.12 or later: pass PYTHON=<interpreter>)) -m venv $(BENCH_VENV)
+
+$(VENV)/installed: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/installed-test: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[test]" "setuptools>=77" "Cython>=3.1"
+	touch $@ $(VENV)/installed
+
+$(BENCH_VENV)/installed: $(BUILD_INPUTS) benchmarks/requirements.txt | $(BENCH_VENV)/bin/python
+	$(BENCH_VENV)/bin/python -m pip install -q -e . -r benchmarks/requirements.txt
+	touch $@
