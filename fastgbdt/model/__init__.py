@@ -1,0 +1,5 @@
+"""A fitted model: the schema, the trees and the link, behind one face."""
+
+from fastgbdt.model.model import Model
+
+__all__ = ["Model"]
