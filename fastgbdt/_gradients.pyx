@@ -1,60 +1,17 @@
 """Values and derivatives of the losses in which a row's loss depends on that row alone.
 
-A formula is a loop over a block of rows, short enough to stay in the first cache while it is weighted.
+Rows go in blocks that stay in the first cache from one vectorised loop to the next.
 """
 
 from cython.parallel cimport prange
-from libc.math cimport fabs
 
-from fastgbdt._math cimport bounded_exp, clip, log, log1p
+from fastgbdt cimport _formulas
+from fastgbdt._formulas cimport Derivatives, Values
+from fastgbdt._math cimport bounded_exp, log1p
 
 cdef enum:
     BLOCK = 512
     CELLS_PER_THREAD = 16384
-
-ctypedef void (*Derivatives)(
-    const double* y, const double* score, double parameter, double* gradient, double* hessian, Py_ssize_t n
-) noexcept nogil
-ctypedef void (*Values)(
-    const double* y, const double* score, double parameter, double* total, Py_ssize_t n
-) noexcept nogil
-
-
-cdef void squared_derivatives(
-    const double* y, const double* score, double _unused, double* gradient, double* hessian, Py_ssize_t n
-) noexcept nogil:
-    for i in range(n):
-        gradient[i] = score[i] - y[i]
-        hessian[i] = 1.0
-
-
-cdef void squared_values(
-    const double* y, const double* score, double _unused, double* total, Py_ssize_t n
-) noexcept nogil:
-    for i in range(n):
-        total[i] += 0.5 * (score[i] - y[i]) * (score[i] - y[i])
-
-
-cdef void logistic_derivatives(
-    const double* y, const double* score, double _unused, double* gradient, double* hessian, Py_ssize_t n
-) noexcept nogil:
-    # Both probabilities come from the odds, since 1 - p would lose the smaller.
-    cdef double odds, negative, positive
-    for i in range(n):
-        odds = bounded_exp(score[i])
-        negative = 1.0 / (1.0 + odds)
-        positive = odds * negative
-        gradient[i] = (1.0 - y[i]) * positive - y[i] * negative
-        hessian[i] = positive * negative
-
-
-cdef void logistic_values(
-    const double* y, const double* score, double _unused, double* total, Py_ssize_t n
-) noexcept nogil:
-    cdef double linear
-    for i in range(n):
-        linear = ((1.0 if score[i] > 0.0 else 0.0) - y[i]) * score[i]
-        total[i] += linear + log1p(bounded_exp(-fabs(score[i])))
 
 
 cdef class Formula:
@@ -97,8 +54,15 @@ cdef Formula formula(Derivatives derivatives, Values values):
 
 
 FORMULAS = {
-    "squared": formula(squared_derivatives, squared_values),
-    "logistic": formula(logistic_derivatives, logistic_values),
+    "squared": formula(_formulas.squared_derivatives, _formulas.squared_values),
+    "pinball": formula(_formulas.pinball_derivatives, _formulas.pinball_values),
+    "absolute": formula(_formulas.absolute_derivatives, _formulas.absolute_values),
+    "huber": formula(_formulas.huber_derivatives, _formulas.huber_values),
+    "poisson": formula(_formulas.poisson_derivatives, _formulas.poisson_values),
+    "gamma": formula(_formulas.gamma_derivatives, _formulas.gamma_values),
+    "tweedie": formula(_formulas.tweedie_derivatives, _formulas.tweedie_values),
+    "logistic": formula(_formulas.logistic_derivatives, _formulas.logistic_values),
+    "exponential": formula(_formulas.exponential_derivatives, _formulas.exponential_values),
 }
 
 

@@ -23,32 +23,39 @@ cdef inline double power_of_two(double whole) noexcept nogil:
     return from_bits(<uint64_t>bits_of(whole + (6755399441055744.0 + 1023.0)) << 52)
 
 
-cdef inline double exp_over_power(double x, double k) noexcept nogil:
-    """exp(x) / 2^k for the k nearest x / ln 2: Taylor's series, grouped to shorten the chain of products."""
+cdef inline void pade(double x, double k, double* above, double* below) noexcept nogil:
+    """exp(x) / 2^k as a fraction, for the k nearest x / ln 2: the Pade approximant of degree 6."""
     # ln 2 comes in two parts, the first so short that its product with k is exact.
-    cdef double r = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10
-    cdef double r2 = r * r, r4 = r2 * r2
-    cdef double low = (1.0 / 2 + r * (1.0 / 6)) + r2 * (1.0 / 24 + r * (1.0 / 120))
-    cdef double middle = (1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320 + r * (1.0 / 362880))
-    cdef double high = (1.0 / 3628800 + r * (1.0 / 39916800)) + r2 * (1.0 / 479001600)
-    return 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
+    cdef double r = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10, z = r * r
+    cdef double even = 665280.0 + z * (75600.0 + z * (840.0 + z))
+    cdef double odd = r * (332640.0 + z * (10080.0 + z * 42.0))
+    above[0], below[0] = even + odd, even - odd
+
+
+cdef inline void exp_fraction(double x, double* above, double* below) noexcept nogil:
+    """bounded_exp(x) as a fraction, for a formula that can fold the division into its own."""
+    x = clip(x, -600.0, 600.0)
+    cdef double numerator, k = rounded(x * 1.4426950408889634)
+    pade(x, k, &numerator, below)
+    above[0] = numerator * power_of_two(k)
 
 
 cdef inline double bounded_exp(double x) noexcept nogil:
     """exp of x clipped to [-600, 600]: never zero, and far enough from overflow to be weighted and summed."""
-    x = clip(x, -600.0, 600.0)
-    cdef double k = rounded(x * 1.4426950408889634)
-    return exp_over_power(x, k) * power_of_two(k)
+    cdef double above, below
+    exp_fraction(x, &above, &below)
+    return above / below
 
 
 cdef inline double exp(double x) noexcept nogil:
     x = clip(x, -746.0, 710.0)
-    cdef double k = rounded(x * 1.4426950408889634), half = rounded(0.5 * k)
-    return exp_over_power(x, k) * power_of_two(half) * power_of_two(k - half)
+    cdef double above, below, k = rounded(x * 1.4426950408889634), half = rounded(0.5 * k)
+    pade(x, k, &above, &below)
+    return above / below * power_of_two(half) * power_of_two(k - half)
 
 
 cdef inline double log_over_power(double x, double shift) noexcept nogil:
-    """log(x / 2^shift) for a normal x > 0. With x = m 2^k and m near 1, log m = 2 atanh((m - 1) / (m + 1))."""
+    """log(x / 2^shift) for a normal x = m 2^k with m near 1, from log m = 2 atanh((m - 1) / (m + 1))."""
     cdef uint64_t biased = <uint64_t>(bits_of(x) + 0x00095F619980C433LL) >> 52  # 1023 + k, carrying at sqrt 2
     cdef double f = from_bits(bits_of(x) - <int64_t>((biased - 1023) << 52)) - 1.0
     cdef double k = from_bits(biased | 0x4330000000000000ULL) - (4503599627370496.0 + 1023.0 + shift)

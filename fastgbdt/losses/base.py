@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import numbers
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +19,15 @@ if TYPE_CHECKING:
 
 
 class Loss:
-    """A loss and its options, with no data. It does not change once made."""
+    """A loss and its options, with no data. It does not change once made.
+
+    For a loss of your own, subclass this, and set ``name`` and ``link`` (a built-in link's name) if you wish.
+    ``y`` and ``raw_score`` are shaped (rows,) or (rows, outputs). The library applies the weights. Define:
+
+    - ``gradient(y, raw_score)``, which returns the gradient, or the gradient and the hessian;
+    - optionally ``value(y, raw_score)``, each row's loss;
+    - optionally ``search(y, raw_score, sample_weight)``, the best constant to add to these rows' scores.
+    """
 
     name: str
     link: links.Link = links.IDENTITY
@@ -32,7 +42,7 @@ class Loss:
 
     def check(self, target: Target) -> None:
         """Raise ValueError if the target is outside the loss's range."""
-        self._require(np.isfinite(target.y), target.y, "y to be finite")
+        self._require(np.isfinite(target.y), target.y, "finite y")
 
     def resolve(self, target: Target, reducer: Reducer) -> Loss:
         """This loss with whatever depends on the training rows settled, such as an option left at "auto"."""
@@ -45,7 +55,7 @@ class Loss:
         if not is_valid.all():
             row = int(np.argmin(np.atleast_2d(is_valid).all(axis=0)))
             raise ValueError(
-                f"The {self.name} loss needs {rule}, but row {row} has {values[..., row].tolist()}."
+                f"loss={self.name!r} requires {rule}, but row {row} has {values[..., row].tolist()}."
             )
 
     def __repr__(self) -> str:
@@ -82,12 +92,17 @@ class BoundLoss:
 
     def baseline(self) -> Floats:
         """For each output, the constant that minimises the loss when added to the offset."""
-        scores, one_leaf = self.offset(), np.zeros(self.target.n_rows, np.int32)
-        outputs = range(self.loss.n_outputs)
-        return np.concatenate([self.search_leaves(scores, output, one_leaf, 1) for output in outputs])
+        return self.search_root(self.offset())
+
+    def search_root(self, scores: Floats) -> Floats:
+        """For each output alone, the best constant to add to every row."""
+        one_leaf = np.zeros(self.target.n_rows, np.int32)
+        return np.concatenate(
+            [self.search_leaves(scores, output, one_leaf, 1) for output in range(len(scores))]
+        )
 
     def search_leaves(self, scores: Floats, output: int, leaves: Labels, n_nodes: int) -> Floats:
-        """For each leaf, the constant that minimises the loss when added to its rows' scores for ``output``."""
+        """For each leaf, the constant to add to its rows' scores for ``output`` that minimises the loss."""
         derivatives = self._derivatives_after(scores, output)
 
         def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
@@ -100,9 +115,10 @@ class BoundLoss:
     def search_line(self, scores: Floats, output: int, direction: Floats) -> float:
         """The multiple of ``direction``, at least 0, that minimises the loss when added to ``output``."""
         length = self.largest(direction)
-        if length == 0:
-            return 0.0
-        unit = direction / length
+        return max(0.0, self._search_along(scores, output, direction / length) / length) if length else 0.0
+
+    def _search_along(self, scores: Floats, output: int, unit: Floats) -> float:
+        """The best multiple, of either sign, of a direction whose largest entry is 1 in size."""
         derivatives = self._derivatives_after(scores, output)
 
         def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
@@ -110,33 +126,37 @@ class BoundLoss:
             curvature = None if hessian is None else self.totals(hessian * unit * unit, None, 1)
             return self.totals(gradient * unit, None, 1), curvature
 
-        return max(0.0, float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0]) / length)
+        return float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0])
 
     def _reaches(self, scores: Floats, output: int) -> tuple[float, float]:
         """How far a search looks at first, and at most."""
-        return search.REACH, search.REACH
+        return search.FIRST_REACH, search.LAST_REACH
 
     def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
         """A function from a move of each row's score for ``output`` to the derivatives there."""
         moved, gradients = scores.copy(), np.empty_like(scores)
-        hessians = np.empty_like(scores) if self.loss.has_curvature else None
 
-        def derivatives(moves: Floats) -> tuple[Floats, Floats | None]:
+        def derivatives(moves: Floats) -> tuple[Floats, None]:
             np.add(scores[output], moves, out=moved[output])
-            self.fill_gradients(moved, gradients, hessians)
-            return gradients[output], None if hessians is None else hessians[output]
+            self.fill_gradients(moved, gradients, None)
+            return gradients[output], None
 
         return derivatives
 
     @functools.cached_property
+    def n_all_rows(self) -> int:
+        return self.reducer.locate(self.target.n_rows)[1]
+
+    @functools.cached_property
     def total_weight(self) -> float:
-        if self.weights is None:
-            return float(self.reducer.locate(self.target.n_rows)[1])
-        return self.total(self.weights)
+        return float(self.n_all_rows) if self.weights is None else self.total(self.weights)
 
     def offset(self) -> Floats:
         offset = self.target.offset
         return np.zeros((self.loss.n_outputs, self.target.n_rows)) if offset is None else offset
+
+    def row_weights(self) -> Floats:
+        return np.ones(self.target.n_rows) if self.weights is None else self.weights
 
     def weigh(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights
@@ -146,6 +166,15 @@ class BoundLoss:
 
     def totals(self, values: Floats, labels: Labels | None, n_labels: int) -> Floats:
         return self.reducer.totals(values, labels, n_labels, self.n_threads)
+
+    def leaf_weights(self, leaves: Labels, n_nodes: int) -> Floats:
+        return self.totals(self.row_weights(), leaves, n_nodes)
+
+    def mean_hessian(self) -> float:
+        """The mean hessian of one row of weight 1, at the best constant."""
+        gradients, hessians = np.empty((2, self.loss.n_outputs, self.target.n_rows))
+        self.fill_gradients(self.offset() + self.baseline()[:, None], gradients, hessians)
+        return self.total(hessians.ravel()) / (self.total_weight * self.loss.n_outputs)
 
     def mean(self, values: Floats) -> float:
         return self.total(self.weigh(values)) / self.total_weight
@@ -185,6 +214,10 @@ class BoundFormula(BoundLoss):
         y: Floats = self.y[output % len(self.y)]
         return y
 
+    def residuals(self, scores: Floats, output: int) -> Floats:
+        residuals: Floats = self.y_of(output) - scores[output]
+        return residuals
+
     def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
         return self._formula_after(self.y_of(output), scores[output], self.parameters[output])
 
@@ -198,7 +231,7 @@ class BoundFormula(BoundLoss):
             self.formula.fill_gradients(
                 y[None], self.weights, parameters, moved, gradient, hessian, self.n_threads
             )
-            return gradient[0], hessian[0] if self.loss.has_curvature else None
+            return gradient[0], hessian[0]
 
         return derivatives
 
@@ -206,3 +239,12 @@ class BoundFormula(BoundLoss):
 def ratio(numerators: Floats, denominators: Floats) -> Floats:
     """The quotients, with 0 where the denominator is 0."""
     return np.divide(numerators, denominators, out=np.zeros_like(numerators), where=denominators != 0)
+
+
+def real_option(name: str, value: object, rule: str, is_valid: Callable[[float], bool]) -> float:
+    """Check one of a loss's options."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be {rule}, not {value!r}.")
+    if not is_valid(float(value)):
+        raise ValueError(f"{name} must be {rule}, not {value!r}.")
+    return float(value)

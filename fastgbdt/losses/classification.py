@@ -21,22 +21,52 @@ _MOST_SWEEPS = 100
 
 
 class LogLoss(Loss):
-    """Minus the log of the true class's probability. Two classes share one output; otherwise each has its own."""
+    """Minus the log of the true class's probability. Two classes share one output; more have one each.
+
+    With several targets, each is a label that applies (1) or does not (0), and their losses are summed.
+    """
 
     name = "log_loss"
 
-    def __init__(self, n_classes: int = 2) -> None:
+    def __init__(self, n_classes: int = 2, n_targets: int = 1) -> None:
         self.n_classes = n_classes
-        self.n_outputs, self.link = (1, links.LOGIT) if n_classes == 2 else (n_classes, links.SOFTMAX)
+        if n_targets > 1 and n_classes > 2:
+            raise ValueError(f"With several targets, each must be 0 or 1, but y has {n_classes} classes.")
+        if n_targets > 1:
+            self.n_classes, self.n_outputs, self.link = 2, n_targets, links.INDEPENDENT_LOGITS
+        elif n_classes == 2:
+            self.link = links.LOGIT
+        else:
+            self.n_outputs, self.link = n_classes, links.SOFTMAX
 
     def check(self, target: Target) -> None:
         y = target.y
         is_class = (y >= 0) & (y < self.n_classes) & (y == np.floor(y))
-        self._require(is_class, y, f"y to be a class number from 0 to {self.n_classes - 1}")
+        self._require(is_class, y, f"class numbers from 0 to {self.n_classes - 1}")
 
     def bind(self, target: Target, reducer: Reducer, n_threads: int) -> BoundLoss:
         bound = _BoundLogistic if self.n_classes == 2 else _BoundSoftmax
         return bound(self, target, reducer, n_threads, "logistic")
+
+
+class ExponentialLoss(Loss):
+    """exp(-score) for class 1 and exp(score) for class 0: AdaBoost's loss. A score is half the log odds."""
+
+    name = "exponential"
+    link = links.HALF_LOGIT
+
+    def check(self, target: Target) -> None:
+        self._require((target.y == 0) | (target.y == 1), target.y, "two classes, 0 and 1")
+
+    def bind(self, target: Target, reducer: Reducer, n_threads: int) -> BoundLoss:
+        return _BoundExponential(self, target, reducer, n_threads, "exponential")
+
+
+class _BoundExponential(BoundFormula):
+    def search_leaves(self, scores: Floats, output: int, leaves: Labels, n_nodes: int) -> Floats:
+        values, y = self.weighted_values(scores), self.y[0]
+        negative, positive = (self.totals(values * side, leaves, n_nodes) for side in (1.0 - y, y))
+        return 0.5 * search.balance(negative, positive)
 
 
 class _BoundLogistic(BoundFormula):
@@ -46,8 +76,7 @@ class _BoundLogistic(BoundFormula):
         baseline = logs[:, 1] - logs[:, 0]
         if self.target.offset is not None:
             baseline -= [self.mean(offset) for offset in self.target.offset]
-            scores, one_leaf = self.target.offset + baseline[:, None], np.zeros(self.target.n_rows, np.int32)
-            baseline += [self.search_leaves(scores, output, one_leaf, 1)[0] for output in range(len(scores))]
+            baseline += self.search_root(self.target.offset + baseline[:, None])
         return baseline
 
 
@@ -63,10 +92,7 @@ class _BoundSoftmax(BoundFormula):
         return values
 
     def baseline(self) -> Floats:
-        classes: Labels = self.y[0].astype(np.int32)
-        shares = (
-            self.totals(self.weigh(np.ones(len(classes))), classes, self.loss.n_outputs) / self.total_weight
-        )
+        shares = self.leaf_weights(self.y[0].astype(np.int32), self.loss.n_outputs) / self.total_weight
         baseline = _math.log(np.where(shares > 0, shares, _LEAST_SHARE))
         baseline -= math.fsum(baseline) / len(baseline)
         offset = self.target.offset

@@ -27,12 +27,16 @@ class Link(NamedTuple):
 IDENTITY = Link("identity", "values", lambda raw: raw)
 LOG = Link("log", "values", _math.exp)
 SORT = Link("sort", "values", np.sort)
+PROBABILITY = Link("probability", "values", _math.sigmoid)
 LOGIT = Link("logit", "classes", _math.sigmoid_pairs)
 HALF_LOGIT = Link("half_logit", "classes", lambda raw: _math.sigmoid_pairs(raw + raw))
 SOFTMAX = Link("softmax", "classes", _math.softmax)
 INDEPENDENT_LOGITS = Link("independent_logits", "labels", _math.sigmoid)
 
-LINKS = {link.name: link for link in (IDENTITY, LOG, SORT, LOGIT, HALF_LOGIT, SOFTMAX, INDEPENDENT_LOGITS)}
+LINKS = {
+    link.name: link
+    for link in (IDENTITY, LOG, SORT, PROBABILITY, LOGIT, HALF_LOGIT, SOFTMAX, INDEPENDENT_LOGITS)
+}
 
 
 def get_link(name: str) -> Link:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastgbdt import _math
 from fastgbdt.losses.target import Floats
 
 # How far a score on a logarithmic scale is searched, and how far it moves if the loss still falls there.
-REACH = 64.0
+FIRST_REACH, LAST_REACH = 4.0, 64.0
 BOUNDED_STEP = 5.0
 
 _TOLERANCE = 1e-10
@@ -55,3 +56,10 @@ def _bracket(slopes: Slopes, downhill: Floats, reach: float, last_reach: float) 
             return steps, slope
         reach = min(4 * reach, last_reach)
         steps = np.where(is_falling, downhill * reach, steps)
+
+
+def balance(rising: Floats, falling: Floats) -> Floats:
+    """The step at which rising * exp(step) equals falling, or a bounded one if either is 0."""
+    has_minimum = (rising > 0) & (falling > 0)
+    logs = _math.log(np.where(has_minimum, (rising, falling), 1.0))
+    return np.where(has_minimum, logs[1] - logs[0], BOUNDED_STEP * np.sign(falling - rising))

@@ -1,0 +1,73 @@
+"""Losses for counts and amounts: half the deviance of a Tweedie distribution whose mean is exp(score)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastgbdt import _math
+from fastgbdt.losses import links, search
+from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, real_option
+from fastgbdt.losses.target import Floats, Labels, Target
+
+if TYPE_CHECKING:
+    from fastgbdt.parallel.reducer import Reducer
+
+# A target that is all 0 starts from this mean, which keeps its score finite.
+_LEAST_MEAN = 1e-15
+
+
+class TweedieLoss(Loss):
+    """The variance is in proportion to the mean to this power. Outside 1 to 2 the loss is not convex."""
+
+    name = "tweedie"
+    link = links.LOG
+
+    def __init__(self, power: float = 1.5, n_targets: int = 1) -> None:
+        self.power = real_option("tweedie_power", power, "a number from 1 to 2", lambda x: 1 <= x <= 2)
+        self.n_outputs = n_targets
+
+    def parameters(self) -> dict[str, Any]:
+        return {"tweedie_power": self.power} if self.name == "tweedie" else {}
+
+    def check(self, target: Target) -> None:
+        super().check(target)
+        if self.power == 2:
+            self._require(target.y > 0, target.y, "strictly positive y")
+        else:
+            self._require(target.y >= 0, target.y, "non-negative y")
+
+    def bind(self, target: Target, reducer: Reducer, n_threads: int) -> BoundLoss:
+        formula = {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
+        return _BoundTweedie(self, target, reducer, n_threads, formula, self.power)
+
+
+class PoissonLoss(TweedieLoss):
+    name = "poisson"
+
+    def __init__(self, n_targets: int = 1) -> None:
+        super().__init__(1.0, n_targets)
+
+
+class GammaLoss(TweedieLoss):
+    name = "gamma"
+
+    def __init__(self, n_targets: int = 1) -> None:
+        super().__init__(2.0, n_targets)
+
+
+class _BoundTweedie(BoundFormula):
+    def hessian_unit(self) -> float:
+        return self.mean_hessian()
+
+    def baseline(self) -> Floats:
+        has_positive = [self.largest(y) > 0 for y in self.y]
+        return np.where(has_positive, super().baseline(), _math.log(_LEAST_MEAN))
+
+    def search_leaves(self, scores: Floats, output: int, leaves: Labels, n_nodes: int) -> Floats:
+        # The gradient is mean^(2 - p) - y mean^(1 - p), so a step multiplies its parts' ratio by exp(step).
+        power, score = self.parameters[output], scores[output].clip(-600, 600)
+        rising = self.weigh(_math.exp((2 - power) * score))
+        falling = self.weigh(self.y_of(output) * (_math.exp((1 - power) * score) if power > 1 else 1.0))
+        return search.balance(self.totals(rising, leaves, n_nodes), self.totals(falling, leaves, n_nodes))
