@@ -10,7 +10,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t
 
 from fastgbdt._math cimport bounded_exp, log1p
-from fastgbdt._simd cimport LANES, choose, f64v, i64v, is_below, lane_max, splat
+from fastgbdt._simd cimport LANES, choose, f64v, i64v, is_below, lane_bits, lane_max, running_sum, splat
 
 cdef enum:
     WIDTH = 8  # partial sums, the same number on every instruction set so that they round alike
@@ -100,7 +100,10 @@ cdef class Queries:
         )
         for i in range(n):
             query.anchor[i], query.gain[i] = anchors[self.order[start + i]], self.gains[start + i]
-        find_top(&query)
+        if n <= 16 * LANES:
+            count_top(&query)
+        else:
+            insert_top(&query)
         return query
 
     cdef void derive(
@@ -127,7 +130,26 @@ cdef class Queries:
             gradients[rows[i]], hessians[rows[i]] = weight * query.gradient[i], weight * query.hessian[i]
 
 
-cdef inline void find_top(Query* query) noexcept nogil:
+cdef inline void count_top(Query* query) noexcept nogil:
+    """Rank each row by counting those ahead of it. In a short query, that beats any sort's branches."""
+    cdef int64_t ranks[WIDTH]
+    cdef Py_ssize_t block, row, other
+    cdef i64v ahead, is_earlier
+    cdef f64v own, anchor, rows
+    for row in range(query.n_top):
+        query.top[row] = 0  # NaN leaves ranks unfilled
+    for block in range((query.n + LANES - 1) // LANES):
+        own, ahead = (<f64v*>query.anchor)[block], lane_bits(splat(0.0))
+        rows = running_sum(splat(1.0)) + splat(block * LANES - 1.0)
+        for other in range(query.n):
+            anchor, is_earlier = splat(query.anchor[other]), is_below(splat(other), rows)
+            ahead -= is_below(own, anchor) | (is_earlier & ~is_below(anchor, own))
+        (<i64v*>ranks)[0] = ahead
+        for row in range(block * LANES, min((block + 1) * LANES, query.n)):
+            query.top[min(ranks[row - block * LANES], query.n_top)] = <int32_t>row
+
+
+cdef inline void insert_top(Query* query) noexcept nogil:
     """Insert rows from the last, the most relevant, so that under a good model most stay where they land."""
     cdef Py_ssize_t row, place, n_found = 0
     for row in range(query.n - 1, -1, -1):

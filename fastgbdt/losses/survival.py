@@ -15,7 +15,7 @@ from fastgbdt.losses.target import Floats, Labels, Target
 if TYPE_CHECKING:
     from fastgbdt.parallel.reducer import Reducer
 
-_MOST_SWEEPS = 200
+_MOST_SWEEPS = 100
 _LOGISTIC_DEVIATION = math.pi / math.sqrt(3)
 
 

@@ -40,8 +40,9 @@ def weighted_pairs(target, score, ndcg_at):
 @pytest.mark.parametrize("ndcg_at", [1, 5, 1000])
 @pytest.mark.parametrize("blur", [np.positive, np.round, np.zeros_like])
 def test_derivatives_and_value_match_brute_force(ndcg_at, blur):
-    case = draw_case("lambdarank")
+    case = draw_case("lambdarank", 300)
     target, score = case.target, blur(case.scores[0])
+    target.groups[:135] = 40
     target.y[target.groups == 3] = 0
     bound = LambdaRank(ndcg_at).bind(target, ALONE, 1)
 
