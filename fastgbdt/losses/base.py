@@ -90,6 +90,10 @@ class BoundLoss:
         """The natural size of the hessian of one row of weight 1."""
         return 1.0
 
+    def extras(self, scores: Floats) -> dict[str, Floats]:
+        """Whatever a model needs besides its trees, given the training rows' final scores."""
+        return {}
+
     def baseline(self) -> Floats:
         """For each output, the constant that minimises the loss when added to the offset."""
         return self.search_root(self.offset())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -106,11 +107,11 @@ class BoundCox(BoundLoss):
                 break
         return steps
 
-    def baseline_hazard(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The distinct event times, and at each the log of Breslow's cumulative hazard for a score of 0.
+    def extras(self, scores: Floats) -> dict[str, Floats]:
+        return dict(zip(("event_times", "log_hazards"), self.baseline_hazard(scores), strict=True))
 
-        Survival to time t is exp(-exp(score + log hazard)), at the last event time at or before t.
-        """
+    def baseline_hazard(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The distinct event times, and at each the log of Breslow's cumulative hazard for a score of 0."""
         sets = self._risk_sets(scores[0])
         return self.times, _math.log(sets.hazards[1:]) - sets.tops[1:]
 
@@ -187,8 +188,11 @@ class BoundFailureTime(BoundLoss):
     def _search_along(self, scores: Floats, output: int, unit: Floats) -> float:
         return self.scale * self.logistic._search_along((self.log_times - scores) / self.scale, 0, -unit)
 
+    def extras(self, scores: Floats) -> dict[str, Floats]:
+        return {"residual_scale": np.array([self.residual_scale(scores)])}
+
     def residual_scale(self, scores: Floats) -> float:
-        """The most likely scale given these scores. Survival to time t is sigmoid((score - log t) / that)."""
+        """The most likely scale given these scores."""
         z, gradients = (self.log_times - scores) / self.scale, np.empty_like(scores)
         n_events = self.total(self.events)
 
@@ -199,3 +203,31 @@ class BoundFailureTime(BoundLoss):
 
         step = search.find_minima(slopes, 1, search.FIRST_REACH, search.LAST_REACH)
         return self.scale * float(_math.exp(-step)[0])
+
+
+def survival_curves(loss_name: str, extras: Mapping[str, Any], raw_scores: Floats, times: Any) -> Floats:
+    """The chance that each row outlives each time, shaped (rows, times). ``extras`` may come from a file."""
+    if loss_name not in (CoxLoss.name, AcceleratedFailureTime.name):
+        raise ValueError(f"Survival curves need loss='cox' or 'aft', but this model has loss={loss_name!r}.")
+    times = np.atleast_1d(np.asarray(times, np.float64))
+    if times.ndim != 1 or not (times >= 0).all():
+        raise ValueError("times must be a number or a flat list of numbers, none negative or NaN.")
+    if loss_name == AcceleratedFailureTime.name:
+        scale = _extra(extras, "residual_scale")
+        if len(scale) != 1 or scale[0] <= 0:
+            raise ValueError("The model's residual_scale must be one positive number.")
+        return _math.sigmoid((raw_scores[:, None] - _math.log(times)) / scale)
+    event_times, log_hazards = _extra(extras, "event_times"), _extra(extras, "log_hazards")
+    if len(event_times) != len(log_hazards) or (np.diff(event_times) <= 0).any():
+        raise ValueError("The model's event_times must increase, with one of log_hazards for each.")
+    log_hazards = np.append(-np.inf, log_hazards)[np.searchsorted(event_times, times, side="right")]
+    return _math.exp(-_math.exp(raw_scores[:, None] + log_hazards))
+
+
+def _extra(extras: Mapping[str, Any], name: str) -> Floats:
+    if name not in extras:
+        raise ValueError(f"Survival curves need {name}, which a converted or shortened model does not have.")
+    values = np.asarray(extras[name], np.float64)
+    if values.ndim != 1 or not np.isfinite(values).all():
+        raise ValueError(f"The model's {name} must be a flat array of finite numbers.")
+    return values

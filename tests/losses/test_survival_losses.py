@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from scipy.stats import logistic
 
-from fastgbdt.losses import AcceleratedFailureTime, Target
+from fastgbdt.losses import AcceleratedFailureTime, Target, make_loss
+from fastgbdt.losses.survival import survival_curves
 from fastgbdt.parallel.reducer import ALONE
 
 
@@ -67,3 +68,31 @@ def test_failure_time_recovers_the_scale_of_the_noise():
     target = Target(np.exp(np.minimum(log_times, censoring)), event=log_times < censoring)
     bound = AcceleratedFailureTime().bind(target, ALONE, 1)
     assert bound.residual_scale(score[None]) == pytest.approx(0.3, rel=0.03)
+
+
+@pytest.mark.parametrize("name", ["cox", "aft"])
+def test_survival_curves_match_the_process_that_made_the_data(name):
+    rng, times = np.random.default_rng(0), np.array([0, 0.3, 1, 2.5])
+    score, censoring, probes = rng.normal(size=20_000), rng.exponential(3, 20_000), np.array([-1.0, 0.5])
+    if name == "cox":
+        lives, expected = rng.exponential(np.exp(-score)), np.exp(-np.outer(np.exp(probes), times))
+    else:
+        lives, expected = np.exp(rng.logistic(score, 0.5)), 1 / (1 + np.outer(np.exp(-probes), times) ** 2)
+    bound = make_loss(name).bind(Target(np.minimum(lives, censoring), event=lives < censoring), ALONE, 1)
+    assert_allclose(survival_curves(name, bound.extras(score[None]), probes, times), expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "extras", "times", "message"),
+    [
+        ("poisson", {}, 1, "need loss='cox' or 'aft'"),
+        ("cox", {}, 1, "need event_times"),
+        ("cox", {"event_times": [1, 2], "log_hazards": [0]}, 1, "one of log_hazards for each"),
+        ("cox", {"event_times": [1], "log_hazards": [np.nan]}, 1, "finite"),
+        ("aft", {"residual_scale": [0]}, 1, "one positive number"),
+        ("aft", {"residual_scale": [1]}, [1, np.nan], "times must be"),
+    ],
+)
+def test_faults_in_survival_curves_are_named(name, extras, times, message):
+    with pytest.raises(ValueError, match=message):
+        survival_curves(name, extras, np.zeros(2), times)
