@@ -1,0 +1,33 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt._columns import Columns
+
+def gather(
+    table: Columns, features: NDArray[np.int32], rows: NDArray[np.int32], n_threads: int
+) -> NDArray[np.float64]: ...
+def tally(
+    ordered: NDArray[np.float64], weights: NDArray[np.int64] | None
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
+def cut_points(
+    values: NDArray[np.float64], masses: NDArray[np.int64], max_bins: int, least_mass: float
+) -> NDArray[np.float64]: ...
+def fill_bins(
+    table: Columns,
+    features: NDArray[np.int32],
+    rows: NDArray[np.int32] | None,
+    edges: NDArray[np.float64],
+    edge_starts: NDArray[np.int64],
+    out: NDArray[np.uint8 | np.uint16],
+    start: int,
+    stop: int,
+    n_threads: int,
+) -> None: ...
+def find_strangers(
+    table: Columns,
+    features: NDArray[np.int32],
+    rows: NDArray[np.int32] | None,
+    known: NDArray[np.float64],
+    known_starts: NDArray[np.int64],
+    n_threads: int,
+) -> NDArray[np.bool_]: ...

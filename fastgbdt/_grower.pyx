@@ -1,0 +1,328 @@
+"""Grow one tree, best first, in one call without the GIL."""
+
+import numpy as np
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from fastgbdt._chooser cimport FeatureChooser
+from fastgbdt._frontier cimport Frontier
+from fastgbdt._histogram cimport Column, HistogramBuilder, Strip, restore_zero_bin, subtract
+from fastgbdt._memory cimport Memory
+from fastgbdt._partition cimport Partition
+from fastgbdt._rounding cimport COUNTED, NARROW, WIDE, Gradients, Layout, Rounder, Scales
+from fastgbdt._splitter cimport Rules, is_better, search_feature, set_child_values, set_root_value, set_values
+from fastgbdt._team cimport Team
+from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, nodes_of, rest_of
+
+from fastgbdt._tree import NODE
+
+cdef enum:
+    # A split on pure noise has a clarity of about 12 times the ratio of the data's variance to the
+    # rounding's. So at this clarity rounding adds about 1% to the noise in the weakest splits.
+    ENOUGH_CLARITY = 1024
+    WORK_BETWEEN_INTERRUPTS = 200_000_000  # cycles
+
+
+cdef struct Findings:
+    # One thread's best split for each of the two nodes under examination, on cache lines of its own.
+    Split best[2]
+    char padding[96]
+
+
+cdef void grow_body(void* grower, Py_ssize_t _index, int _thread) noexcept nogil:
+    (<Grower>grower).grow_and_settle()
+
+
+cdef void build_strip(void* grower, Py_ssize_t strip, int thread) noexcept nogil:
+    (<Grower>grower).visit_strip(strip, thread, True, False)
+
+
+cdef void search_strip(void* grower, Py_ssize_t strip, int thread) noexcept nogil:
+    (<Grower>grower).visit_strip(strip, thread, False, True)
+
+
+cdef void build_and_search_strip(void* grower, Py_ssize_t strip, int thread) noexcept nogil:
+    (<Grower>grower).visit_strip(strip, thread, True, True)
+
+
+cdef Gradients as_gradients(Memory memory, gradients, hessians, rows):
+    cdef Gradients described = Gradients(<double*>memory.hold(gradients), NULL, NULL, len(gradients))
+    if hessians is not None:
+        described.hessian = <double*>memory.hold(hessians)
+    if rows is not None:
+        described.rows = <int32_t*>memory.hold(rows)
+    return described
+
+
+cdef class Grower:
+    """Grows trees on one shard's rows. With other shards, every one grows the same tree in step."""
+
+    cdef Team team
+    cdef Partition partition
+    cdef Rounder rounder
+    cdef HistogramBuilder builder
+    cdef Frontier frontier
+    cdef FeatureChooser chooser
+    cdef Memory memory
+    cdef const int32_t[::1] signs
+    cdef Rules given_rules, rules
+    cdef Py_ssize_t most_nodes, max_depth
+    cdef Findings* findings
+    cdef int64_t* counts
+    cdef uint8_t* allowed[2]
+    # The tree being grown.
+    cdef Gradients all_rows, sample
+    cdef Layout layout
+    cdef uint64_t key
+    cdef Node* nodes
+    cdef Py_ssize_t n_nodes
+    cdef Py_ssize_t examined[2]
+    cdef bint searched[2]
+    cdef double least_clarity, work
+    cdef bint is_finite
+    cdef readonly bint needs_wide_words
+
+    def __cinit__(self, Partition partition, tiling, weights, limits, FeatureChooser chooser, signs):
+        self.team, self.partition, self.chooser, self.signs = partition.team, partition, chooser, signs
+        self.most_nodes, self.max_depth = partition.most_nodes, limits.max_depth
+        self.given_rules = Rules(limits.l1, limits.l2, limits.least_hessian, limits.least_count)
+        self.rounder = Rounder(self.team, partition.n_rows, weights, self.most_nodes)
+        self.builder = HistogramBuilder(tiling, partition, self.rounder, 3 if limits.has_hessians else 2)
+        self.frontier = Frontier(self.most_nodes, limits.is_best_first, self.builder.size, limits.pool_bytes)
+        self.memory = Memory()
+        self.nodes = <Node*>self.memory.zeros(self.most_nodes, sizeof(Node))
+        self.counts = <int64_t*>self.memory.zeros(self.most_nodes, sizeof(int64_t))
+        self.findings = <Findings*>self.memory.zeros(self.team.n_threads, sizeof(Findings))
+        for side in range(2):
+            self.allowed[side] = <uint8_t*>self.memory.hold(np.ones(len(signs), np.uint8))
+
+    def grow(self, gradients, hessians, sample, uint64_t key, bint wide):
+        """Grow a tree with Newton values, and leave each row's node in the partition's `leaves`.
+
+        `sample` is None, or the (gradients, hessians, rows) that choose the splits. Words are NARROW
+        unless `wide`, or unless they prove too coarse; `needs_wide_words` is the advice for the next tree.
+        """
+        cdef Memory held = Memory()
+        self.all_rows = self.sample = as_gradients(held, gradients, hessians, None)
+        if sample is not None:
+            self.sample = as_gradients(held, sample.gradients, sample.hessians, sample.rows)
+        if self.all_rows.n != self.partition.n_rows or (self.sample.hessian != NULL) != (self.builder.n_planes == 3):
+            raise ValueError("These gradients are not the kind that the grower was made for.")
+        self.layout = COUNTED if self.sample.hessian == NULL else WIDE if wide else NARROW
+        self.key = key
+        self.team.host(grow_body, <void*>self)
+        if not self.is_finite:
+            raise FloatingPointError
+        # The margin keeps a borderline fit from growing every other tree twice.
+        self.needs_wide_words = self.least_clarity < (2 if self.layout == WIDE else 1) * ENOUGH_CLARITY
+        tree = np.empty(self.n_nodes, NODE)
+        memcpy(nodes_of(tree), self.nodes, self.n_nodes * sizeof(Node))
+        return tree
+
+    cdef void grow_and_settle(self) noexcept nogil:
+        self.is_finite = self.rounder.measure(self.sample)
+        if not self.is_finite or self.team.failed:
+            return
+        self.grow_splits()
+        if self.is_too_coarse():
+            self.layout = WIDE
+            self.grow_splits()
+        if not self.team.failed:
+            self.settle()
+
+    cdef void grow_splits(self) noexcept nogil:
+        cdef Py_ssize_t node, smaller, larger
+        self.plant_root()
+        if self.can_split(0):
+            self.examine(0, NONE)
+        while self.splits_left() and not self.team.failed:
+            node = self.frontier.pop()
+            if node == NONE:
+                self.doubt_barren_leaves()
+                return
+            smaller = self.split(node)
+            larger = 2 * self.nodes[node].left + 1 - smaller
+            if self.is_too_coarse():
+                return
+            if not (self.can_split(smaller) or self.can_split(larger)):
+                self.frontier.reclaim(node)
+            elif self.nodes[node].slot != NONE:
+                # The larger child's histogram is its parent's less the smaller's.
+                self.nodes[larger].slot, self.nodes[node].slot = self.nodes[node].slot, NONE
+                self.examine(smaller, larger)
+            else:
+                self.examine(smaller, NONE)
+                self.examine(larger, NONE)
+
+    cdef inline Py_ssize_t splits_left(self) noexcept nogil:
+        return (self.most_nodes - self.n_nodes) // 2
+
+    cdef inline bint is_too_coarse(self) noexcept nogil:
+        return self.layout == NARROW and self.least_clarity < ENOUGH_CLARITY
+
+    cdef void doubt_barren_leaves(self) noexcept nogil:
+        """A large leaf with no split, in a tree with room for more, may have had its rows rounded away."""
+        cdef Py_ssize_t node
+        for node in range(self.n_nodes):
+            if self.nodes[node].left == NONE and self.nodes[node].depth < self.max_depth:
+                if self.nodes[node].sums.count >= 4 * self.rules.least_count + 16:
+                    self.least_clarity = 0
+
+    cdef bint can_split(self, Py_ssize_t node) noexcept nogil:
+        return (
+            self.splits_left() > 0
+            and self.nodes[node].depth < self.max_depth
+            and self.nodes[node].sums.count >= 2 * self.rules.least_count
+            and self.nodes[node].sums.hessian >= 2 * self.rules.least_hessian
+        )
+
+    cdef void adopt_scales(self) noexcept nogil:
+        """Express the rules in the integer units of the rounder's latest sums."""
+        cdef Scales scales = self.rounder.scales
+        self.rules = Rules(
+            min(self.given_rules.l1 * scales.gradient, 1e100),
+            min(self.given_rules.l2 * scales.hessian, 1e100),
+            max(self.given_rules.least_hessian * scales.hessian, 1.0),
+            self.given_rules.least_count,
+        )
+
+    cdef void add_node(self, Py_ssize_t parent, Sums sums) noexcept nogil:
+        cdef Node* node = self.nodes + self.n_nodes
+        memset(node, 0, sizeof(Node))
+        node.sums, node.parent, node.left, node.slot = sums, <int32_t>parent, NONE, NONE
+        node.depth = 0 if parent == NONE else self.nodes[parent].depth + 1
+        self.n_nodes += 1
+
+    cdef void plant_root(self) noexcept nogil:
+        self.n_nodes, self.least_clarity = 0, INFINITY
+        self.add_node(NONE, self.rounder.pack(self.layout, self.key))
+        self.adopt_scales()
+        set_root_value(self.nodes, &self.rules)
+        self.partition.reset(self.sample.rows, self.sample.n)
+        self.frontier.clear(self.nodes)
+
+    cdef Py_ssize_t split(self, Py_ssize_t index) noexcept nogil:
+        """Give a leaf its two children, and return the one with fewer rows."""
+        cdef Node* node = self.nodes + index
+        cdef Node* left = self.nodes + self.n_nodes
+        node.left = <int32_t>self.n_nodes
+        self.add_node(index, node.split.left)
+        self.add_node(index, rest_of(node.sums, node.split.left))
+        set_child_values(node, left, self.signs[node.split.feature], &self.rules)
+        self.partition.split(self.nodes, index)
+        self.least_clarity = min(self.least_clarity, self.rounder.clarity(left.sums, left[1].sums, self.rules.l2))
+        return node.left + (left[1].sums.count < left.sums.count)
+
+    cdef void examine(self, Py_ssize_t built, Py_ssize_t derived) noexcept nogil:
+        """Build one node's histogram, take it from `derived`'s, and queue each that has a split."""
+        cdef int side
+        self.frontier.lend(built)
+        self.examined[0], self.examined[1] = built, derived
+        for side in range(2):
+            self.searched[side] = self.examined[side] != NONE and self.can_split(self.examined[side])
+            if self.searched[side]:
+                self.open_search(side)
+        cdef double work = self.builder.start(self.nodes, built, self.frontier.histogram(built))
+        if self.team.has_peers:
+            self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
+            self.team.add_doubles(self.frontier.histogram(built), self.builder.size)
+            self.team.run(search_strip, <void*>self, self.builder.n_strips, self.builder.size)
+        else:
+            self.team.run(build_and_search_strip, <void*>self, self.builder.n_strips, work)
+        for side in range(1 + (derived != NONE)):
+            if self.searched[side] and self.close_search(side):
+                self.frontier.push(self.examined[side], self.splits_left())
+            else:
+                self.frontier.reclaim(self.examined[side])
+        self.work += self.builder.n_rows * self.builder.codes_per_row + self.builder.size + 1000
+        if self.work > WORK_BETWEEN_INTERRUPTS:
+            self.work = 0
+            self.team.check_interrupt()
+
+    cdef void open_search(self, int side) noexcept nogil:
+        """Start every thread at the most that rounding to the nearest unit could gain in a uniform node."""
+        cdef Node* node = self.nodes + self.examined[side]
+        cdef double error = 1 + (self.layout == WIDE) * node.value * node.value
+        cdef int thread
+        node.split.feature = NONE
+        node.split.gain = (self.layout != NARROW) * error * node.sums.count * node.sums.count / node.sums.hessian
+        for thread in range(self.team.n_threads):
+            self.findings[thread].best[side] = node.split
+        if not self.chooser.allows_all:
+            self.chooser.choose(self.nodes, self.examined[side], self.key, self.allowed[side])
+
+    cdef bint close_search(self, int side) noexcept nogil:
+        cdef Split* best = &self.nodes[self.examined[side]].split
+        cdef int thread
+        for thread in range(self.team.n_threads):
+            if is_better(&self.findings[thread].best[side], best):
+                best[0] = self.findings[thread].best[side]
+        return best.feature != NONE
+
+    cdef void visit_strip(self, Py_ssize_t strip, int thread, bint build, bint search) noexcept nogil:
+        cdef const Strip* described = self.builder.strips + strip
+        cdef const Column* column
+        cdef int index, member
+        if build:
+            self.builder.open_strip(strip, thread)
+        for index in range(described.first_column, described.first_column + described.n_columns):
+            if build:
+                self.builder.finish_column(strip, index, thread)
+            column = &self.builder.columns[index]
+            for member in range(column.first_member, column.first_member + column.n_members * search):
+                self.search(self.builder.members[member], thread)
+
+    cdef inline void search(self, int number, int thread) noexcept nogil:
+        cdef const Feature* feature = &self.builder.features[number]
+        cdef int side, n_planes = self.builder.n_planes
+        cdef double* cells[2]
+        cells[0] = self.frontier.histogram(self.examined[0]) + feature.first_cell * n_planes
+        restore_zero_bin(feature, cells[0], n_planes, self.nodes[self.examined[0]].sums)
+        if self.searched[1]:
+            cells[1] = self.frontier.histogram(self.examined[1]) + feature.first_cell * n_planes
+            subtract(cells[1], cells[0], feature.n_cells * n_planes)
+        for side in range(2):
+            if self.searched[side] and self.allowed[side][number]:
+                search_feature(
+                    self.nodes + self.examined[side],
+                    &self.rules,
+                    feature,
+                    number,
+                    self.signs[number],
+                    cells[side],
+                    n_planes,
+                    &self.findings[thread].best[side],
+                )
+
+    cdef void settle(self) noexcept nogil:
+        """Take sums, values and gains from the unrounded gradients of all rows, in real units."""
+        cdef bint is_sampled = self.sample.rows != NULL
+        cdef Py_ssize_t i
+        if is_sampled:
+            self.route_all_rows()
+        else:
+            self.partition.label(self.nodes, self.n_nodes)
+        for i in range(self.n_nodes):
+            self.nodes[i].cover = self.nodes[i].sums.count
+        if is_sampled or self.layout == NARROW or self.rounder.weights != NULL:
+            self.rounder.sum_leaves(self.partition.leaf_of, self.nodes, self.n_nodes)
+            self.adopt_scales()
+        set_values(self.nodes, self.n_nodes, &self.signs[0], &self.rules)
+        cdef Scales scales = self.rounder.scales
+        for i in range(self.n_nodes):
+            self.nodes[i].sums.gradient /= scales.gradient
+            self.nodes[i].sums.hessian /= scales.hessian
+            self.nodes[i].value *= scales.hessian / scales.gradient
+            self.nodes[i].split.gain *= scales.hessian / scales.gradient / scales.gradient
+
+    cdef void route_all_rows(self) noexcept nogil:
+        cdef Py_ssize_t i
+        self.is_finite = self.rounder.measure(self.all_rows)
+        self.partition.route_rows(self.nodes, self.n_nodes)
+        for i in range(self.n_nodes):
+            self.counts[i] = self.partition.count(i)
+        self.team.add_integers(self.counts, self.n_nodes)
+        for i in range(self.n_nodes):
+            self.nodes[i].sums.count = self.counts[i]

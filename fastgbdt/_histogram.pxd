@@ -1,0 +1,64 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from fastgbdt._memory cimport Memory
+from fastgbdt._partition cimport Partition
+from fastgbdt._rounding cimport Rounder
+from fastgbdt._team cimport Team
+from fastgbdt._tree cimport Feature, Node, Sums
+
+
+cdef struct Column:
+    # What one addition a row fills: a feature, or a bundle of them.
+    int32_t first_cell  # among its tile's packed cells
+    int32_t n_cells
+    int32_t first_member
+    int32_t n_members
+    int32_t crowd  # the most rows of one segment that can share a cell
+
+
+cdef struct Strip:
+    # A tile, or some of its columns.
+    const uint8_t* codes
+    const int64_t* row_starts  # NULL unless sparse
+    Py_ssize_t row_bytes
+    int first_column
+    int n_columns
+
+
+cdef class HistogramBuilder:
+    cdef Team team
+    cdef Partition partition
+    cdef Rounder rounder
+    cdef Memory memory
+    cdef const Feature[::1] features
+    cdef const Column[::1] columns
+    cdef const int32_t[::1] members, term_starts
+    cdef const uint8_t[::1] term_codes, term_bins
+    cdef Strip* tiles
+    cdef Strip* strips
+    cdef Py_ssize_t n_tiles, n_strips
+    cdef const int64_t[:, ::1] divisions
+    cdef int n_planes
+    cdef Py_ssize_t size, packed_size, most_columns
+    cdef double codes_per_row
+    cdef int64_t* packed
+    cdef int32_t* loads
+    cdef double* partials
+    # The histogram being built.
+    cdef const Node* nodes
+    cdef Py_ssize_t node, n_rows
+    cdef int n_parts
+    cdef double* out
+
+    cdef Strip* describe(self, strips) except NULL
+    cdef double start(self, const Node* nodes, Py_ssize_t node, double* out) noexcept nogil
+    cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil
+    cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil
+    cdef void add_rows(
+        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, int thread
+    ) noexcept nogil
+    cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil
+
+
+cdef void restore_zero_bin(const Feature* feature, double* cells, int n_planes, Sums total) noexcept nogil
+cdef void subtract(double* cells, const double* sibling, Py_ssize_t n) noexcept nogil

@@ -1,0 +1,1 @@
+BYTE_COLUMN_CELLS: int

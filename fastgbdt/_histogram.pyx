@@ -1,0 +1,368 @@
+"""Build a node's histogram: for every feature, running sums over its bins.
+
+A row is added to a packed integer cell with one instruction for each column. Cells are then flushed into
+float64 running sums, which hold whole numbers below 2^53 and so add and subtract exactly.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memset
+
+from fastgbdt._memory cimport Memory
+from fastgbdt._partition cimport Partition, Span, span_of
+from fastgbdt._platform cimport prefetch
+from fastgbdt._rounding cimport (
+    COUNT_BITS,
+    COUNTED,
+    MOST_ROWS_IN_CELL,
+    NARROW,
+    NARROW_GRADIENT_SHIFT,
+    WIDE,
+    Layout,
+    Rounder,
+)
+from fastgbdt._simd cimport (
+    LANES,
+    add_pair,
+    choose,
+    even_lanes,
+    f64v,
+    i64v,
+    is_below,
+    lane_bits,
+    lane_doubles,
+    lane_numbers,
+    last_lane,
+    odd_lanes,
+    pair,
+    running_sum,
+    shift_down,
+    splat,
+)
+from fastgbdt._tree cimport Feature, Node, Sums
+
+cdef enum:
+    # Cells for a column of bytes. A fixed number makes each column's offset a constant, which is a sixth
+    # faster; at 256, all columns' low bins would share cache sets.
+    BYTE_CELLS = 264
+    AHEAD = 24  # rows
+    FLUSHED = 1 << 30  # in a column's load: its sums are no longer empty
+
+BYTE_COLUMN_CELLS = BYTE_CELLS
+
+ctypedef fused cell_t:
+    int64_t
+    pair
+
+
+cdef inline void add(cell_t* cell, cell_t word) noexcept nogil:
+    if cell_t is pair:
+        add_pair(cell, word)
+    else:
+        cell[0] += word
+
+
+cdef inline void add_some(cell_t** cells, const uint8_t** codes, cell_t word, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        add(cells[0] + i * BYTE_CELLS + codes[0][i], word)
+    cells[0] += n * BYTE_CELLS
+    codes[0] += n
+
+
+cdef void add_byte_rows(
+    Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* first_cell
+) noexcept nogil:
+    cdef const uint8_t* codes
+    cdef cell_t* cells
+    cdef cell_t word
+    cdef Py_ssize_t i
+    for i in range(n):
+        codes = strip.codes + rows[i + AHEAD] * strip.row_bytes
+        prefetch(codes)
+        prefetch(codes + strip.n_columns - 1)
+        prefetch(words + rows[i + AHEAD])
+        codes, word, cells = strip.codes + rows[i] * strip.row_bytes, words[rows[i]], first_cell
+        # Runs of constant length unroll fully. A strip has at most 32 columns.
+        if strip.n_columns & 32:
+            add_some(&cells, &codes, word, 16)
+        if strip.n_columns & 48:
+            add_some(&cells, &codes, word, 16)
+        if strip.n_columns & 8:
+            add_some(&cells, &codes, word, 8)
+        if strip.n_columns & 4:
+            add_some(&cells, &codes, word, 4)
+        if strip.n_columns & 2:
+            add_some(&cells, &codes, word, 2)
+        if strip.n_columns & 1:
+            add_some(&cells, &codes, word, 1)
+
+
+cdef void add_short_rows(
+    Strip strip, const Column* columns, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
+) noexcept nogil:
+    cdef const uint16_t* codes
+    cdef cell_t word
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        prefetch(strip.codes + rows[i + AHEAD] * strip.row_bytes)
+        prefetch(words + rows[i + AHEAD])
+        codes, word = <const uint16_t*>(strip.codes + rows[i] * strip.row_bytes), words[rows[i]]
+        for j in range(strip.n_columns):
+            add(cells + columns[j].first_cell + codes[j], word)
+
+
+cdef void add_sparse_rows(
+    Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
+) noexcept nogil:
+    cdef const uint32_t* entries = <const uint32_t*>strip.codes
+    cdef cell_t word
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        prefetch(strip.row_starts + rows[i + AHEAD])
+        prefetch(entries + strip.row_starts[rows[i + AHEAD // 2]])
+        word = words[rows[i]]
+        for j in range(strip.row_starts[rows[i]], strip.row_starts[rows[i] + 1]):
+            add(cells + entries[j], word)
+
+
+cdef inline void add_strip_rows(
+    HistogramBuilder builder, const Strip* strip, const int32_t* rows, Py_ssize_t n, cell_t* cells
+) noexcept nogil:
+    cdef const cell_t* words = <const cell_t*>builder.rounder.words
+    cdef const Column* columns = &builder.columns[strip.first_column]
+    if strip.row_starts:
+        add_sparse_rows(strip[0], rows, n, words, cells)
+    elif builder.partition.bytes_per_bin == 1:
+        add_byte_rows(strip[0], rows, n, words, cells + columns.first_cell)
+    else:
+        add_short_rows(strip[0], columns, rows, n, words, cells)
+
+
+cdef inline f64v as_doubles(i64v field, double bias) noexcept nogil:
+    """`field` - `bias`, for fields below 2^52: they are the low bits of 2^52 + `field`."""
+    return lane_doubles(field | <int64_t>0x4330000000000000ULL) - (4503599627370496.0 + bias)
+
+
+cdef inline void extend(f64v* sums, f64v bins, f64v* carry, bint is_empty) noexcept nogil:
+    bins = running_sum(bins)
+    sums[0] = bins + carry[0] if is_empty else bins + carry[0] + sums[0]
+    carry[0] = carry[0] + last_lane(bins)
+
+
+cdef inline void unpack_as(Layout layout, i64v* cells, Py_ssize_t n, f64v* out, bint is_empty) noexcept nogil:
+    """Empty `n` vectors of packed cells into planes of running sums."""
+    cdef int shift = NARROW_GRADIENT_SHIFT if layout == NARROW else COUNT_BITS
+    cdef int64_t hessian_mask = (1LL << (NARROW_GRADIENT_SHIFT - COUNT_BITS)) - 1
+    cdef f64v gradient = splat(0), hessian = splat(0), count = splat(0)
+    cdef i64v word, second, zero = lane_bits(splat(0))
+    cdef Py_ssize_t i
+    for i in range(n):
+        if layout == WIDE:
+            word = even_lanes(cells[2 * i], cells[2 * i + 1])
+            second = odd_lanes(cells[2 * i], cells[2 * i + 1])
+            cells[2 * i] = zero
+            cells[2 * i + 1] = zero
+        else:
+            word = cells[i]
+            second = shift_down(word, COUNT_BITS) & hessian_mask
+            cells[i] = zero
+        # Flipping the sign bit biases the gradient, so that it needs no signed shift, which AVX2 lacks.
+        extend(
+            out + i,
+            as_doubles(shift_down(word ^ <int64_t>0x8000000000000000ULL, shift), 1LL << (63 - shift)),
+            &gradient,
+            is_empty,
+        )
+        if layout != COUNTED:
+            extend(out + n + i, as_doubles(second, 0), &hessian, is_empty)
+        extend(
+            out + (1 + (layout != COUNTED)) * n + i,
+            as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0),
+            &count,
+            is_empty,
+        )
+
+
+cdef void unpack(Layout layout, int64_t* cells, Py_ssize_t n_cells, double* out, bint is_empty) noexcept nogil:
+    if layout == COUNTED:
+        unpack_as(COUNTED, <i64v*>cells, n_cells // LANES, <f64v*>out, is_empty)
+    elif layout == NARROW:
+        unpack_as(NARROW, <i64v*>cells, n_cells // LANES, <f64v*>out, is_empty)
+    else:
+        unpack_as(WIDE, <i64v*>cells, n_cells // LANES, <f64v*>out, is_empty)
+
+
+cdef void unbundle(
+    HistogramBuilder builder, const Column* column, const double* by_code, double* out, bint is_empty
+) noexcept nogil:
+    """Share a bundle's running sums among its features. Each of a feature's terms adds a code to a bin."""
+    cdef const Feature* feature
+    cdef const double* codes
+    cdef double* cells
+    cdef double total
+    cdef Py_ssize_t member, plane, term, cell, code
+    for member in range(column.first_member, column.first_member + column.n_members):
+        feature = &builder.features[builder.members[member]]
+        for plane in range(builder.n_planes):
+            codes = by_code + plane * column.n_cells
+            cells = out + feature.first_cell * builder.n_planes + plane * feature.n_cells
+            term, total = builder.term_starts[member], 0
+            for cell in range(feature.n_cells):
+                while term < builder.term_starts[member + 1] and builder.term_bins[term] == cell:
+                    code = builder.term_codes[term]
+                    total += codes[code] - (codes[code - 1] if code else 0)
+                    term += 1
+                cells[cell] = total if is_empty else total + cells[cell]
+
+
+cdef void restore_zero_bin(const Feature* feature, double* cells, int n_planes, Sums total) noexcept nogil:
+    """Give the zero bin the rows of the node that no cell has."""
+    cdef Py_ssize_t plane, cell, n = feature.n_cells
+    cdef double rest
+    cdef i64v is_before
+    if cells[n_planes * n - 1] == total.count:
+        return
+    for plane in range(n_planes):
+        rest = total.gradient if plane == 0 else total.count if plane == n_planes - 1 else total.hessian
+        rest -= cells[plane * n + n - 1]
+        for cell in range(n // LANES):
+            is_before = is_below(as_doubles(lane_numbers(), -cell * LANES), splat(feature.zero_bin))
+            (<f64v*>(cells + plane * n))[cell] += choose(is_before, splat(0), splat(rest))
+
+
+cdef void subtract(double* cells, const double* sibling, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n // LANES):
+        (<f64v*>cells)[i] -= (<const f64v*>sibling)[i]
+
+
+cdef inline double* part_sums(HistogramBuilder builder, Py_ssize_t part) noexcept nogil:
+    return builder.partials + (part - 1) * builder.size if part else builder.out
+
+
+cdef void fill_part(void* builder, Py_ssize_t task, int thread) noexcept nogil:
+    """Fill one tile from one part of the node's rows."""
+    cdef const Strip* tile = (<HistogramBuilder>builder).tiles + task % (<HistogramBuilder>builder).n_tiles
+    cdef Py_ssize_t part = task // (<HistogramBuilder>builder).n_tiles
+    cdef Py_ssize_t n_rows = (<HistogramBuilder>builder).n_rows, n_parts = (<HistogramBuilder>builder).n_parts
+    cdef Py_ssize_t first = n_rows * part // n_parts, last = n_rows * (part + 1) // n_parts
+    cdef double* out = part_sums(<HistogramBuilder>builder, part)
+    cdef int column
+    (<HistogramBuilder>builder).add_rows(tile, first, last - first, out, thread)
+    for column in range(tile.first_column, tile.first_column + tile.n_columns):
+        (<HistogramBuilder>builder).flush(tile, column, out, thread)
+
+
+cdef class HistogramBuilder:
+    """After `start`, each strip is opened and its columns finished, on any thread and in any order.
+
+    Threads share a large node by rows, and a small one by strips of columns, whose cells they then search
+    while those are still in the cache.
+    """
+
+    def __cinit__(self, tiling, Partition partition, Rounder rounder, int n_planes):
+        self.team, self.partition, self.rounder, self.n_planes = partition.team, partition, rounder, n_planes
+        self.memory = Memory()
+        self.features = partition.features
+        self.columns, self.members = tiling.columns, tiling.members
+        self.term_starts, self.term_codes, self.term_bins = tiling.terms
+        self.tiles, self.n_tiles = self.describe(tiling.tiles), len(tiling.tiles)
+        self.strips, self.n_strips = self.describe(tiling.strips), len(tiling.strips)
+        self.divisions, self.codes_per_row = tiling.divisions, tiling.codes_per_row
+        self.size = n_planes * int(partition.binned.features["n_cells"].sum(dtype="i8"))
+        most_parts = int(tiling.divisions[:, 1].max(initial=1))
+        self.partials = <double*>self.memory.zeros((most_parts - 1) * self.size, sizeof(double))
+        self.packed_size = 2 * int((tiling.columns["first_cell"] + tiling.columns["n_cells"]).max(initial=0))
+        self.packed = <int64_t*>self.memory.zeros(self.team.n_threads * self.packed_size, sizeof(int64_t))
+        self.most_columns = max([tile.n_columns for tile in tiling.tiles], default=0) + 32
+        self.loads = <int32_t*>self.memory.zeros(self.team.n_threads * self.most_columns, sizeof(int32_t))
+
+    cdef Strip* describe(self, strips) except NULL:
+        cdef Strip* described = <Strip*>self.memory.zeros(len(strips), sizeof(Strip))
+        cdef Py_ssize_t i
+        for i, strip in enumerate(strips):
+            described[i].codes = <uint8_t*>self.memory.hold(strip.codes) + <size_t>(strip.skipped * strip.codes.itemsize)
+            described[i].row_bytes = strip.codes.strides[0]
+            described[i].first_column, described[i].n_columns = strip.first_column, strip.n_columns
+            if strip.row_starts is not None:
+                described[i].row_starts = <int64_t*>self.memory.hold(strip.row_starts)
+        return described
+
+    cdef double start(self, const Node* nodes, Py_ssize_t node, double* out) noexcept nogil:
+        """Begin the node's histogram in `out`. Return the cycles that finishing it will take."""
+        self.nodes, self.node, self.out, self.n_rows = nodes, node, out, self.partition.count(node)
+        cdef double work = self.n_rows * self.codes_per_row
+        cdef Py_ssize_t i
+        self.n_parts = 0
+        for i in range(self.divisions.shape[0]):
+            if self.n_rows >= self.divisions[i, 0]:
+                self.n_parts = <int>self.divisions[i, 1]
+        if not self.n_parts:
+            return work + self.size
+        self.team.run(fill_part, <void*>self, self.n_parts * self.n_tiles, work)
+        return self.size
+
+    cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil:
+        if not self.n_parts:
+            self.add_rows(self.strips + strip, 0, self.n_rows, self.out, thread)
+
+    cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil:
+        cdef const Feature* feature
+        cdef const f64v* partial
+        cdef f64v* cells
+        cdef Py_ssize_t member, part, i, first_member = self.columns[column].first_member
+        if not self.n_parts:
+            self.flush(self.strips + strip, column, self.out, thread)
+            return
+        for member in range(first_member, first_member + self.columns[column].n_members):
+            feature = &self.features[self.members[member]]
+            cells = <f64v*>(self.out + feature.first_cell * self.n_planes)
+            for part in range(1, self.n_parts):
+                partial = <const f64v*>(part_sums(self, part) + feature.first_cell * self.n_planes)
+                for i in range(feature.n_cells * self.n_planes // LANES):
+                    cells[i] += partial[i]
+
+    cdef void add_rows(
+        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, int thread
+    ) noexcept nogil:
+        """Add `n_rows` of the node's rows, after the first `skip`, to the thread's packed cells."""
+        cdef int64_t* cells = self.packed + thread * self.packed_size
+        cdef int32_t* loads = self.loads + thread * self.most_columns
+        cdef const int32_t* rows = self.partition.orders[self.nodes[self.node].depth & 1]
+        cdef bint may_overflow = n_rows > MOST_ROWS_IN_CELL
+        cdef Py_ssize_t segment, n
+        cdef int i, crowd
+        cdef Span span
+        memset(loads, 0, strip.n_columns * sizeof(int32_t))
+        for segment in range(self.partition.n_segments):
+            span = span_of(self.partition, self.node, segment)[0]
+            while skip < span.count and n_rows:
+                n = min(span.count - skip, n_rows, MOST_ROWS_IN_CELL)
+                # A load bounds the rows in a column's fullest cell. Evenly filled columns are seldom flushed.
+                for i in range(strip.n_columns if may_overflow else 0):
+                    crowd = <int>min(n, self.columns[strip.first_column + i].crowd)
+                    if loads[i] % FLUSHED + crowd > MOST_ROWS_IN_CELL:
+                        self.flush(strip, strip.first_column + i, out, thread)
+                    loads[i] += crowd
+                if self.rounder.layout == WIDE:
+                    add_strip_rows(self, strip, rows + span.start + skip, n, <pair*>cells)
+                else:
+                    add_strip_rows(self, strip, rows + span.start + skip, n, cells)
+                skip += n
+                n_rows -= n
+            skip = max(0, skip - span.count)
+
+    cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil:
+        """Move a column's packed cells into its features' running sums."""
+        cdef const Column* described = &self.columns[column]
+        cdef Layout layout = self.rounder.layout
+        cdef int64_t* cells = self.packed + thread * self.packed_size + described.first_cell * (1 + (layout == WIDE))
+        cdef int32_t* load = self.loads + thread * self.most_columns + column - strip.first_column
+        cdef double by_code[3 * 256]
+        if described.n_members == 1:
+            out += self.features[self.members[described.first_member]].first_cell * self.n_planes
+            unpack(layout, cells, described.n_cells, out, load[0] < FLUSHED)
+        else:
+            unpack(layout, cells, described.n_cells, by_code, True)
+            unbundle(self, described, by_code, out, load[0] < FLUSHED)
+        load[0] = FLUSHED

@@ -1,0 +1,350 @@
+"""Find the best split of a node from the running sums of its histogram.
+
+A leaf whose rows sum to gradient G and hessian H has, at value w, the objective
+
+    f(w) = G w + (H + l2) w^2 / 2 + l1 |w|.
+
+A split's gain is the node's objective less its children's, each at its best value within the node's
+bounds. Ties go to the lowest feature, then the lowest bin.
+"""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memset
+
+from fastgbdt._simd cimport (
+    LANES,
+    bits_of,
+    choose,
+    f64v,
+    from_bits,
+    i64v,
+    is_below,
+    lane,
+    lane_bits,
+    lane_doubles,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    splat,
+)
+from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, nodes_of
+
+cdef enum:
+    # A gain's lowest bits give way to its position, so that one maximum finds both. Gains that agree in
+    # the remaining 28 bits tie, which keeps the last rounding error from choosing among equal splits.
+    POSITION_MASK = 0xFFFFFF
+    MOST_CATEGORIES = 256
+
+
+cdef struct Candidates:
+    # Candidate i sends left the rows in these running sums at i, and those in `extra`.
+    const double* gradient
+    const double* hessian
+    const double* count
+    Py_ssize_t n_cells
+    Sums extra
+
+
+cdef struct Category:
+    double ratio
+    int bin
+
+
+cdef inline f64v magnitude(f64v x) noexcept nogil:
+    return lane_doubles(lane_bits(x) & <int64_t>0x7FFFFFFFFFFFFFFFULL)
+
+
+cdef inline f64v leaf_value(f64v gradient, f64v curvature, const Node* node, const Rules* rules) noexcept nogil:
+    """The w that minimises f within the node's bounds. `curvature` is H + l2."""
+    cdef f64v pull = lane_min(lane_max(gradient, splat(-rules.l1)), splat(rules.l1)) - gradient
+    return lane_min(lane_max(pull / curvature, splat(node.lower)), splat(node.upper))
+
+
+cdef inline double sign_of(double x) noexcept nogil:
+    return (x > 0) - (x < 0)
+
+
+cdef inline f64v slope(f64v gradient, f64v curvature, const Node* node, const Rules* rules) noexcept nogil:
+    """The derivative of a child's f at the node's value."""
+    return gradient + (curvature * node.value + rules.l1 * sign_of(node.value))
+
+
+cdef inline f64v descent(
+    f64v gradient, f64v curvature, f64v value, const Node* node, const Rules* rules
+) noexcept nogil:
+    """How far a child's f falls from the node's value to `value`.
+
+    Expanding about the node's value keeps the digits that a difference of G^2 / H terms would cancel.
+    """
+    cdef f64v step = node.value - value
+    return step * (slope(gradient, curvature, node, rules) - 0.5 * curvature * step) + rules.l1 * (
+        fabs(node.value) - magnitude(value) - sign_of(node.value) * step
+    )
+
+
+cdef inline double leaf_cost(const Node* node, const Rules* rules) noexcept nogil:
+    """The penalty that a second leaf at the node's value would add."""
+    return 0.5 * rules.l2 * node.value * node.value + rules.l1 * fabs(node.value)
+
+
+cdef inline f64v curvature_of(const Node* node, const Rules* rules) noexcept nogil:
+    return splat(max(node.sums.hessian, rules.least_hessian) + rules.l2)
+
+
+cdef inline double best_value(const Node* node, const Rules* rules) noexcept nogil:
+    return lane(leaf_value(splat(node.sums.gradient), curvature_of(node, rules), node, rules), 0)
+
+
+cdef void set_root_value(Node* root, const Rules* rules) noexcept nogil:
+    root.lower, root.upper = -INFINITY, INFINITY
+    root.value = best_value(root, rules)
+
+
+cdef void set_child_values(const Node* node, Node* left, int sign, const Rules* rules) noexcept nogil:
+    """Give both children bounds and values. A monotonic split, of `sign` 1 or -1, divides the node's range."""
+    cdef Node* right = left + 1
+    cdef double middle
+    left.lower = right.lower = node.lower
+    left.upper = right.upper = node.upper
+    if sign:
+        middle = 0.5 * (best_value(left, rules) + best_value(right, rules))
+        if sign > 0:
+            left.upper = right.lower = middle
+        else:
+            left.lower = right.upper = middle
+    left.value = best_value(left, rules)
+    right.value = best_value(right, rules)
+
+
+cdef void set_values(Node* nodes, Py_ssize_t n_nodes, const int32_t* signs, const Rules* rules) noexcept nogil:
+    """Work out a whole tree's values and gains from its sums."""
+    cdef Node* node
+    cdef Node* child
+    cdef Py_ssize_t i, side
+    set_root_value(nodes, rules)
+    for i in range(n_nodes):
+        node = nodes + i
+        node.split.gain = 0
+        if node.left != NONE:
+            set_child_values(node, nodes + node.left, signs[node.split.feature], rules)
+            for side in range(2):
+                child = nodes + node.left + side
+                node.split.gain += lane(
+                    descent(splat(child.sums.gradient), curvature_of(child, rules), splat(child.value), node, rules), 0
+                )
+            node.split.gain = max(node.split.gain - leaf_cost(node, rules), 0.0)
+
+
+def constrain_values(tree, const double[::1] leaf_values, const int32_t[::1] signs):
+    """`leaf_values` by node, clipped from the root down until they obey the monotonic `signs`."""
+    clipped = tree.copy()
+    cdef Node* nodes = nodes_of(clipped)
+    cdef Rules rules = Rules(0, 0, 0, 0)
+    cdef Py_ssize_t i, left
+    # Sums whose Newton value is a leaf's own value, and above the leaves, their weighted mean.
+    for i in range(len(tree) - 1, -1, -1):
+        left = nodes[i].left
+        if left == NONE:
+            nodes[i].sums.hessian = nodes[i].cover or nodes[0].cover * 1e-18
+            nodes[i].sums.gradient = -leaf_values[i] * nodes[i].sums.hessian
+        else:
+            nodes[i].sums.hessian = nodes[left].sums.hessian + nodes[left + 1].sums.hessian
+            nodes[i].sums.gradient = nodes[left].sums.gradient + nodes[left + 1].sums.gradient
+    set_values(nodes, len(tree), &signs[0], &rules)
+    return clipped["value"].copy()
+
+
+cdef inline double largest_lane(f64v values) noexcept nogil:
+    cdef double largest = lane(values, 0)
+    cdef int i
+    for i in range(1, LANES):
+        largest = max(largest, lane(values, i))
+    return largest
+
+
+cdef inline f64v row_slack(f64v count, const Candidates* bins, const Node* node, const Rules* rules) noexcept nogil:
+    """Positive where both children would have enough rows."""
+    return lane_min(
+        count - (rules.least_count - 0.5 - bins.extra.count),
+        (node.sums.count - rules.least_count + 0.5 - bins.extra.count) - count,
+    )
+
+
+cdef inline bint may_reach(
+    const Candidates* bins, const Node* node, const Rules* rules, double gain
+) noexcept nogil:
+    """False if no candidate reaches `gain`.
+
+    A child's descent is at most slope^2 / (2 curvature). Testing that needs no division and takes a third
+    of the time of the scan, which it spares all but a few features.
+    """
+    cdef double needed = 2 * (gain + leaf_cost(node, rules)) * (1 - 1e-6)
+    cdef f64v gradient, hessian, left_curvature, right_curvature, left, right, excess = splat(0)
+    cdef Py_ssize_t i
+    for i in range(bins.n_cells // LANES):
+        gradient = (<const f64v*>bins.gradient)[i] + bins.extra.gradient
+        hessian = (<const f64v*>bins.hessian)[i] + bins.extra.hessian
+        left_curvature = hessian + rules.l2
+        right_curvature = (node.sums.hessian - hessian) + rules.l2
+        left = slope(gradient, left_curvature, node, rules)
+        right = slope(node.sums.gradient - gradient, right_curvature, node, rules)
+        excess = lane_max(
+            lane_min(
+                left * left * right_curvature + (right * right - needed * right_curvature) * left_curvature,
+                row_slack((<const f64v*>bins.count)[i], bins, node, rules),
+            ),
+            excess,
+        )
+    return largest_lane(excess) > 0
+
+
+cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, int sign) noexcept nogil:
+    """The best gain among allowed candidates, with its position in its lowest bits; 0 if there is none."""
+    cdef f64v gradient, hessian, right_gradient, right_hessian, left, right, gain, best = splat(0)
+    cdef i64v refused, position = POSITION_MASK - lane_numbers()
+    cdef Py_ssize_t i
+    for i in range(bins.n_cells // LANES):
+        gradient = (<const f64v*>bins.gradient)[i] + bins.extra.gradient
+        hessian = (<const f64v*>bins.hessian)[i] + bins.extra.hessian
+        right_gradient = node.sums.gradient - gradient
+        right_hessian = node.sums.hessian - hessian
+        left = leaf_value(gradient, hessian + rules.l2, node, rules)
+        right = leaf_value(right_gradient, right_hessian + rules.l2, node, rules)
+        gain = (
+            descent(gradient, hessian + rules.l2, left, node, rules)
+            + descent(right_gradient, right_hessian + rules.l2, right, node, rules)
+            - leaf_cost(node, rules)
+        )
+        refused = is_below(
+            lane_min(
+                lane_min(row_slack((<const f64v*>bins.count)[i], bins, node, rules), (right - left) * <double>sign),
+                lane_min(hessian, right_hessian) - rules.least_hessian,
+            ),
+            splat(0),
+        )
+        gain = lane_doubles(lane_bits(gain) & ~<int64_t>POSITION_MASK | position)
+        best = lane_max(choose(refused, splat(0), gain), best)
+        position = position - <int64_t>LANES
+    return largest_lane(best)
+
+
+cdef bint is_better(const Split* split, const Split* best) noexcept nogil:
+    if split.gain != best.gain:
+        return split.gain > best.gain
+    if split.feature != best.feature:
+        return split.feature < best.feature
+    return split.feature != NONE and split.bin < best.bin
+
+
+cdef inline Candidates candidates_in(const double* cells, Py_ssize_t n_cells, int n_planes) noexcept nogil:
+    cdef Candidates bins
+    bins.gradient, bins.hessian, bins.count = cells, cells + n_cells, cells + (n_planes - 1) * n_cells
+    bins.n_cells = n_cells
+    bins.extra = Sums(-0.0, -0.0, -0.0)  # adding this changes nothing, so the compiler drops it
+    return bins
+
+
+cdef inline Sums sums_at(const Candidates* bins, Py_ssize_t i) noexcept nogil:
+    return Sums(
+        bins.gradient[i] + bins.extra.gradient, bins.hessian[i] + bins.extra.hessian, bins.count[i] + bins.extra.count
+    )
+
+
+cdef inline Sums sums_in(const Candidates* bins, Py_ssize_t i) noexcept nogil:
+    """One bin's own sums."""
+    if i == 0:
+        return sums_at(bins, 0)
+    return Sums(
+        bins.gradient[i] - bins.gradient[i - 1],
+        bins.hessian[i] - bins.hessian[i - 1],
+        bins.count[i] - bins.count[i - 1],
+    )
+
+
+cdef inline bint improve(
+    const Candidates* bins, const Node* node, const Rules* rules, int number, int sign, Split* best
+) noexcept nogil:
+    """Put the best of the candidates in `best` if it is better. Missing values go to the larger child."""
+    if not may_reach(bins, node, rules, best.gain):
+        return False
+    cdef int64_t found = bits_of(scan(bins, node, rules, sign))
+    cdef Split split
+    memset(&split, 0, sizeof(Split))
+    split.gain = from_bits(found & ~<int64_t>POSITION_MASK)
+    split.feature = number
+    split.bin = POSITION_MASK - (found & POSITION_MASK)
+    if split.gain <= 0 or not is_better(&split, best):
+        return False
+    split.left = sums_at(bins, split.bin)
+    split.missing_left = 2 * split.left.count > node.sums.count
+    best[0] = split
+    return True
+
+
+cdef int compare_categories(const void* first, const void* second) noexcept nogil:
+    cdef const Category* a = <const Category*>first
+    cdef const Category* b = <const Category*>second
+    return a.bin - b.bin if a.ratio == b.ratio else 1 if a.ratio > b.ratio else -1
+
+
+cdef void search_categories(
+    const Candidates* bins, const Node* node, const Rules* rules, int n_bins, int number, Split* best
+) noexcept nogil:
+    """Order the categories by G / H: the best subset is then a prefix (Fisher, 1958)."""
+    cdef Category order[MOST_CATEGORIES]
+    cdef double running[3][MOST_CATEGORIES]
+    cdef Sums own, total = Sums(0, 0, 0)
+    cdef int bin, i, n = 0
+    for bin in range(n_bins + 1):
+        own = sums_in(bins, bin)
+        if own.count > 0:
+            order[n] = Category(own.gradient / max(own.hessian, 0.5), bin)
+            n += 1
+    qsort(order, n, sizeof(Category), compare_categories)
+    cdef Candidates ordered = candidates_in(&running[0][0], MOST_CATEGORIES, 3)
+    ordered.n_cells = (n + 7) // 8 * 8
+    for i in range(ordered.n_cells):
+        if i < n:
+            own = sums_in(bins, order[i].bin)
+            total = Sums(total.gradient + own.gradient, total.hessian + own.hessian, total.count + own.count)
+        running[0][i], running[1][i], running[2][i] = total.gradient, total.hessian, total.count
+    if not improve(&ordered, node, rules, number, 0, best):
+        return
+    best.is_categorical = True
+    for i in range(n):
+        if order[i].bin == n_bins:
+            best.missing_left = i <= best.bin
+    # A category that the node has not seen goes with the missing values.
+    for bin in range(n_bins):
+        if best.missing_left and sums_in(bins, bin).count == 0:
+            best.categories[bin >> 5] |= 1U << (bin & 31)
+    for i in range(best.bin + 1):
+        bin = order[i].bin
+        if bin < n_bins:
+            best.categories[bin >> 5] |= 1U << (bin & 31)
+
+
+cdef void search_feature(
+    const Node* node,
+    const Rules* rules,
+    const Feature* feature,
+    int number,
+    int sign,
+    const double* cells,
+    int n_planes,
+    Split* best,
+) noexcept nogil:
+    """Replace `best` by feature `number`'s best split, if that is better. `sign` is its constraint."""
+    cdef Candidates bins = candidates_in(cells, feature.n_cells, n_planes)
+    if feature.is_categorical:
+        search_categories(&bins, node, rules, feature.n_bins, number, best)
+        return
+    cdef Sums missing = sums_in(&bins, feature.n_bins)
+    if improve(&bins, node, rules, number, sign, best) and missing.count > 0:
+        best.missing_left = False
+    if missing.count > 0:
+        bins.extra = missing
+        if improve(&bins, node, rules, number, sign, best):
+            best.missing_left = True

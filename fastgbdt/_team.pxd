@@ -1,0 +1,34 @@
+from libc.stdint cimport int64_t
+
+from fastgbdt._memory cimport Memory
+
+ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
+
+
+cdef struct Counter:
+    int64_t value
+    int64_t padding[15]  # to 128 bytes, so that no two counters share a cache line
+
+
+cdef class Team:
+    cdef readonly int n_threads
+    cdef readonly object reducer
+    cdef bint has_peers  # other shards
+    cdef bint failed
+    cdef object failure
+    cdef Memory memory
+    cdef Counter* queues
+    cdef Counter* jobs_posted
+    cdef Counter* tasks_done
+    cdef Task task
+    cdef void* context
+
+    cdef int host(self, Task body, void* context) except -1
+    cdef void run(self, Task task, void* context, Py_ssize_t n_tasks, double work) noexcept nogil
+    cdef void serve(self, int thread) noexcept nogil
+    cdef void take_tasks(self, int thread) noexcept nogil
+    cdef void add_integers(self, int64_t* values, Py_ssize_t n) noexcept nogil
+    cdef void add_doubles(self, double* values, Py_ssize_t n) noexcept nogil
+    cdef void take_largest(self, int64_t* values, Py_ssize_t n) noexcept nogil
+    cdef void exchange(self, void* values, Py_ssize_t n, str dtype, bint largest) noexcept
+    cdef void check_interrupt(self) noexcept nogil

@@ -1,0 +1,6 @@
+from fastgbdt.parallel.reducer import Reducer
+
+class Team:
+    n_threads: int
+    reducer: Reducer
+    def __init__(self, n_threads: int, reducer: Reducer) -> None: ...

@@ -1,0 +1,1 @@
+"""Turning features into bins, and storing those for the kernels."""

@@ -1,0 +1,116 @@
+"""Decide each feature's bins: weighted quantiles, or one bin a value where values are few."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt import _binner, _random
+from fastgbdt.data.schema import Schema
+from fastgbdt.bins.sources import Floats, Indices, Masses, Source, Tally, map_columns, starts_of, tally
+from fastgbdt.parallel.reducer import Reducer
+
+SAMPLE_ROWS = 200_000
+LEAST_SAMPLED_ROWS_IN_BIN = 8  # a sample cannot place finer quantiles
+VALUES_IN_BATCH = 8 * SAMPLE_ROWS
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """A value is in the first bin whose edge it does not exceed. Missing values take the bin after the last."""
+
+    edges: Floats  # feature after feature, each ending with infinity
+    edge_starts: NDArray[np.int64]
+    is_categorical: NDArray[np.bool_]
+    may_split: NDArray[np.bool_]
+
+    @property
+    def n_bins(self) -> NDArray[np.int64]:
+        return np.diff(self.edge_starts)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    rows: Indices
+    weights: Masses | None
+    least_mass: float  # 0 if the sample is all the rows
+
+
+def find_binning(
+    source: Source,
+    schema: Schema,
+    weights: Floats | None,
+    max_bins: int,
+    least_count: int,
+    key: int,
+    reducer: Reducer,
+) -> Binning:
+    """The same bins on every shard. A split must leave ``least_count`` rows on each side."""
+    n_categories = np.array([feature.n_categories for feature in schema.features])
+    stored = reducer.sum(source.stored)
+    may_split = stored >= least_count
+    cuts = [np.arange(0.5, n - 1) if n else np.empty(0) for n in n_categories.tolist()]
+    sample = _draw_sample(source.n_rows, weights, key, reducer)
+    numeric = np.flatnonzero(may_split & (n_categories == 0)).astype(np.int32)
+    batch_size = int(VALUES_IN_BATCH / max(stored.clip(max=SAMPLE_ROWS).mean(), 1))
+    for start in range(0, len(numeric), batch_size):
+        batch = numeric[start : start + batch_size]
+        for feature, points in zip(batch, _cut_batch(source, batch, sample, max_bins, reducer), strict=True):
+            cuts[feature] = points
+    edge_starts = starts_of([len(points) + 1 for points in cuts])
+    edges = np.insert(np.concatenate(cuts), edge_starts[1:] - np.arange(1, len(cuts) + 1), np.inf)
+    return Binning(edges, edge_starts, n_categories > 0, may_split)
+
+
+def _draw_sample(n_rows: int, weights: Floats | None, key: int, reducer: Reducer) -> _Sample:
+    first_row, n_global_rows = reducer.locate(n_rows)
+    is_partial = n_global_rows > SAMPLE_ROWS
+    rows = draw_positions(first_row, n_rows, SAMPLE_ROWS / n_global_rows, key)
+    if weights is None:
+        return _Sample(rows, None, is_partial * LEAST_SAMPLED_ROWS_IN_BIN)
+    # Whole numbers, whose sums do not depend on order. Those of a whole sample fit in 63 bits.
+    _, exponent = math.frexp(max(reducer.gather(weights[rows].max(initial=0))))
+    masses = np.ceil(np.ldexp(weights[rows], 44 - exponent)).astype(np.int64).clip(min=1)
+    lightest = min(reducer.gather(int(masses.min(initial=1 << 44))))
+    return _Sample(rows, masses, is_partial * LEAST_SAMPLED_ROWS_IN_BIN * lightest)
+
+
+def draw_positions(first_row: int, n_rows: int, share: float, key: int) -> Indices:
+    """A random ``share`` of a shard's rows, chosen by their global numbers."""
+    if share >= 1:
+        return np.arange(n_rows, dtype=np.int32)
+    return np.flatnonzero(_random.row_hashes(key, first_row, n_rows) < int(share * 2**32)).astype(np.int32)
+
+
+def _cut_batch(
+    source: Source, features: Indices, sample: _Sample, max_bins: int, reducer: Reducer
+) -> list[Floats]:
+    tallies = _merge(source.tallies(features, sample.rows, sample.weights), reducer)
+    least_masses = [sample.least_mass] * len(features)
+    few = [i for i, (values, _) in enumerate(tallies) if len(values) <= max_bins]
+    if sample.least_mass and few:
+        # A sample can miss a rare value, which deserves its bin as much as any.
+        distinct = source.distinct(features[few], [tallies[i].values for i in few])
+        heads = [values[: max_bins + 1] for values in distinct]
+        whole = _merge([Tally(values, np.ones(len(values), np.int64)) for values in heads], reducer)
+        for i, counted in zip(few, whole, strict=True):
+            if len(counted.values) <= max_bins:
+                tallies[i], least_masses[i] = counted, 0
+    return map_columns(
+        lambda i: _binner.cut_points(*tallies[i], max_bins, least_masses[i]),
+        range(len(features)),
+        source.threads_for(sum(len(values) for values, _ in tallies) // 8),
+    )
+
+
+def _merge(tallies: list[Tally], reducer: Reducer) -> list[Tally]:
+    """Each feature's tally over all shards."""
+    if reducer.n_shards == 1:
+        return tallies
+    return [
+        tally(
+            np.concatenate([part.values for part in parts]), np.concatenate([part.masses for part in parts])
+        )
+        for parts in zip(*reducer.gather(tallies), strict=True)
+    ]

@@ -1,0 +1,161 @@
+"""The chosen rows of a dense or a sparse table, behind the few questions that binning asks."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt import _binner
+from fastgbdt._columns import Columns
+from fastgbdt.data.table import SparseMatrix, Table
+
+T = TypeVar("T")
+Indices = NDArray[np.int32]
+Floats = NDArray[np.float64]
+Masses = NDArray[np.int64]
+
+VALUES_PER_THREAD = 50_000  # fewer are not worth a thread
+VALUES_BETWEEN_INTERRUPTS = 50_000_000
+# A sparse table's column with at least this share of stored entries is quicker, and no larger, when dense.
+DENSE_SHARE = 0.15
+
+
+class Tally(NamedTuple):
+    """A column's distinct values in order, NaN aside, with the weight of each."""
+
+    values: Floats
+    masses: Masses
+
+
+def tally(values: Floats, weights: Masses | None) -> Tally:
+    """May reorder ``values``."""
+    if weights is None:
+        values.sort()
+        return Tally(*_binner.tally(values, None))
+    order = np.argsort(values)
+    return Tally(*_binner.tally(values[order], weights[order]))
+
+
+def starts_of(sizes: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
+    """Where each of a series of runs starts, then where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def map_columns(function: Callable[[Any], T], columns: Any, n_threads: int) -> list[T]:
+    if n_threads == 1:
+        return [function(column) for column in columns]
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, columns))
+
+
+class DenseSource:
+    def __init__(self, table: Table, rows: Indices | None, n_threads: int) -> None:
+        assert not isinstance(table.values, SparseMatrix)
+        self.columns, self.rows, self.n_threads = Columns(table.values), rows, n_threads
+        self.n_rows = table.n_rows if rows is None else len(rows)
+        self.stored = np.full(table.n_features, self.n_rows)
+        self.is_dense = np.ones(table.n_features, bool)
+
+    def threads_for(self, n_values: int) -> int:
+        return max(1, min(self.n_threads, n_values // VALUES_PER_THREAD))
+
+    def tallies(self, features: Indices, sample: Indices, weights: Masses | None) -> list[Tally]:
+        """Tally each feature in the rows at positions ``sample``, which have the given weights."""
+        n_threads = self.threads_for(len(features) * len(sample))
+        rows = sample if self.rows is None else self.rows[sample]
+        values = _binner.gather(self.columns, features, rows, n_threads)
+        return map_columns(lambda column: tally(column, weights), values, n_threads)
+
+    def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
+        """Each feature's distinct values in all rows, given those that a sample showed."""
+        padded = [values if len(values) else np.array([np.nan]) for values in known]
+        starts = starts_of([len(values) for values in padded])
+        found = _binner.find_strangers(
+            self.columns, features, self.rows, np.concatenate(padded), starts, self.n_threads
+        )
+        every_row = np.arange(self.n_rows if found.any() else 0, dtype=np.int32)
+        return [
+            self.tallies(features[i : i + 1], every_row, None)[0].values if found[i] else known[i]
+            for i in range(len(features))
+        ]
+
+    def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
+        """Write the features' bins to ``out``, shaped (features, rows)."""
+        step = max(1024, VALUES_BETWEEN_INTERRUPTS // max(len(features), 1))
+        n_threads = self.threads_for(out.size)
+        for start in range(0, self.n_rows, step):
+            stop = min(self.n_rows, start + step)
+            _binner.fill_bins(
+                self.columns, features, self.rows, edges, edge_starts, out, start, stop, n_threads
+            )
+
+
+class SparseSource:
+    def __init__(self, table: Table, rows: Indices | None) -> None:
+        from scipy import sparse
+
+        given = table.values
+        assert isinstance(given, SparseMatrix)
+        starts = given.starts.astype(np.int32 if given.starts[-1] < 2**31 else np.int64)
+        layout = sparse.csr_array if given.by_row else sparse.csc_array
+        matrix = layout((given.data, given.indices, starts), shape=(table.n_rows, table.n_features))
+        self.matrix = (matrix if rows is None else matrix.tocsr()[rows]).tocsc()
+        self.n_rows: int = self.matrix.shape[0]
+        self.stored = np.diff(self.matrix.indptr).astype(np.int64)
+        self.is_dense = self.stored >= DENSE_SHARE * self.n_rows
+
+    def threads_for(self, n_values: int) -> int:
+        return 1  # a column's few entries take less time than the interpreter does
+
+    def entries(self, feature: int) -> tuple[Indices, Floats]:
+        run = slice(*self.matrix.indptr[feature : feature + 2].tolist())
+        return self.matrix.indices[run], self.matrix.data[run].astype(np.float64)
+
+    def tallies(self, features: Indices, sample: Indices, weights: Masses | None) -> list[Tally]:
+        row_weights = np.zeros(self.n_rows, np.int64)
+        row_weights[sample] = 1 if weights is None else weights
+        total = row_weights.sum()
+
+        def tally_with_zeros(feature: int) -> Tally:
+            rows, values = self.entries(feature)
+            masses = row_weights[rows]
+            values, masses = tally(np.append(values, 0.0), np.append(masses, total - masses.sum()))
+            return Tally(values[masses > 0], masses[masses > 0])
+
+        return [tally_with_zeros(feature) for feature in features.tolist()]
+
+    def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
+        return [
+            tally(
+                np.append(self.entries(feature)[1], [0.0][: self.n_rows - self.stored[feature]]), None
+            ).values
+            for feature in features.tolist()
+        ]
+
+    def entry_bins(
+        self, feature: int, edges: Floats, edge_starts: Masses
+    ) -> tuple[Indices, NDArray[np.intp]]:
+        """The rows and bins of a feature's stored entries."""
+        rows, values = self.entries(feature)
+        # NaN sorts after the last edge, which is infinity, and so lands in the missing bin.
+        return rows, edges[edge_starts[feature] : edge_starts[feature + 1]].searchsorted(values)
+
+    def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
+        for feature, column in zip(features.tolist(), out, strict=True):
+            column[:] = edges[edge_starts[feature] : edge_starts[feature + 1]].searchsorted(0.0)
+            rows, bins = self.entry_bins(feature, edges, edge_starts)
+            column[rows] = bins
+
+
+Source = DenseSource | SparseSource
+
+
+def open_source(table: Table, rows: Indices | None, n_threads: int) -> Source:
+    """The given ``rows`` of a table, or with None, all of them."""
+    if isinstance(table.values, SparseMatrix):
+        return SparseSource(table, rows)
+    return DenseSource(table, rows, n_threads)

@@ -1,0 +1,1 @@
+"""Training: the round loop and what it calls."""

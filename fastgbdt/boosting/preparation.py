@@ -1,0 +1,142 @@
+"""From the user's table to the features and first scores that a fit starts with."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt.boosting.assembly import empty_forest
+from fastgbdt.boosting.settings import Purpose, Settings
+from fastgbdt.boosting.shard import Floats
+from fastgbdt.data.features import derive_features
+from fastgbdt.data.inference import read_training
+from fastgbdt.data.schema import Schema
+from fastgbdt.data.table import Table
+from fastgbdt.losses import BoundLoss, Loss, Target
+from fastgbdt.model import Model
+from fastgbdt.parallel.reducer import Reducer
+
+Rows = NDArray[np.int32]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A table as the user gave it, and its targets. With ``rows``, which are sorted, only those count."""
+
+    X: Any
+    target: Target
+    rows: Rows | None = None
+
+
+class Part(NamedTuple):
+    """The training or the validation rows, ready to be binned."""
+
+    table: Table
+    rows: Rows | None
+    loss: BoundLoss
+
+
+class Prepared(NamedTuple):
+    start: Model  # with no trees, unless the fit continues one
+    training: Part
+    validation: Part | None
+
+
+def prepare(
+    data: Dataset,
+    validation: Dataset | None,
+    loss: Loss,
+    settings: Settings,
+    init_model: Model | None,
+    reducer: Reducer,
+    n_threads: int,
+) -> Prepared:
+    rows, target = _weighty_rows(data, loss, reducer)
+    loss = loss.resolve(target, reducer)
+    bound = loss.bind(target, reducer, n_threads)
+    if init_model is None:
+        baseline = bound.baseline()
+        schema, table = _read_features(data.X, rows, bound, baseline, settings)
+        start = Model(schema, empty_forest(baseline), loss.name, loss.link.name)
+    else:
+        start, table = init_model, _read_features_again(data.X, rows, bound, init_model, settings)
+    start = dataclasses.replace(start, loss_name=loss.name, loss_parameters=loss.parameters())
+    held_out = None
+    if validation is not None:
+        held_rows, held_target = _weighty_rows(validation, loss, reducer)
+        held_table = table if validation.X is data.X else start.reader.read(validation.X, n_threads)
+        held_out = Part(held_table, held_rows, loss.bind(held_target, reducer, n_threads))
+    return Prepared(start, Part(table, rows, bound), held_out)
+
+
+def first_scores(part: Part, start: Model, n_threads: int) -> Floats:
+    """The part's raw scores under ``start``, added up in the order that prediction uses."""
+    offset = part.loss.target.offset
+    if start.forest.n_trees == 0:
+        return _constant_scores(start.forest.baseline, part.loss.target)
+    if part.rows is None:
+        return start.raw_scores(part.table, n_threads, offset)
+    whole_offset = np.zeros((start.forest.n_outputs, part.table.n_rows))
+    whole_offset[:, part.rows] = 0 if offset is None else offset
+    return start.raw_scores(part.table, n_threads, whole_offset).take(part.rows, axis=1)
+
+
+def _constant_scores(baseline: Floats, target: Target) -> Floats:
+    scores = np.repeat(baseline[:, None], target.n_rows, axis=1)
+    return scores if target.offset is None else scores + target.offset
+
+
+def _weighty_rows(data: Dataset, loss: Loss, reducer: Reducer) -> tuple[Rows | None, Target]:
+    """The rows that count and their targets. One of weight zero is left out, as if it were absent."""
+    rows, target = data.rows, data.target
+    loss.check(target)
+    if target.weights is not None and not target.weights.all():
+        has_weight = target.weights > 0
+        rows = np.flatnonzero(has_weight).astype(np.int32) if rows is None else rows[has_weight[rows]]
+    if rows is not None:
+        target = target.take(rows)
+    if reducer.locate(target.n_rows)[1] == 0:
+        raise ValueError("Sample weights must contain at least one non-zero number: no row has any weight.")
+    if target.weights is not None and all(reducer.gather(bool((target.weights == 1).all()))):
+        target = dataclasses.replace(target, weights=None)
+    return rows, target
+
+
+def _read_features(
+    X: Any, rows: Rows | None, loss: BoundLoss, baseline: Floats, settings: Settings
+) -> tuple[Schema, Table]:
+    def signal() -> tuple[Floats, Floats]:
+        scores = _constant_scores(baseline, loss.target)
+        gradients, hessians = np.empty_like(scores), np.empty_like(scores)
+        has_hessians = loss.loss.has_curvature and not loss.loss.unit_hessian
+        loss.fill_gradients(scores, gradients, hessians if has_hessians else None)
+        if not has_hessians:
+            hessians[:] = 1 if loss.weights is None else loss.weights
+        return gradients, hessians
+
+    columns, table = read_training(X, settings.categorical_features, rows, loss.reducer, loss.n_threads)
+    key, groups = settings.key(Purpose.TARGET_STATISTICS), loss.target.groups
+    return derive_features(
+        columns, table, rows, signal, loss.weights, groups, key, loss.reducer, loss.n_threads
+    )
+
+
+def _read_features_again(
+    X: Any, rows: Rows | None, loss: BoundLoss, model: Model, settings: Settings
+) -> Table:
+    """The features of a model that is being continued."""
+    if (model.link_name, model.forest.n_outputs) != (loss.loss.link.name, loss.loss.n_outputs):
+        raise ValueError(
+            f"Cannot continue a model with {model.forest.n_outputs} output(s) and the {model.link_name} link under "
+            f"the {loss.loss.name} loss, which has {loss.loss.n_outputs} and the {loss.loss.link.name} link."
+        )
+    table = model.reader.read(X, loss.n_threads)
+    if all(feature.lookup is None for feature in model.schema.features):
+        return table
+    # On the rows that they came from, stored statistics leak the target, so take the cross-fitted ones.
+    schema, cross_fitted = _read_features(X, rows, loss, model.forest.baseline, settings)
+    lookups = [[feature.lookup for feature in each.features] for each in (schema, model.schema)]
+    is_same_data = len(lookups[0]) == len(lookups[1]) and all(map(np.array_equal, *lookups))
+    return cross_fitted if is_same_data else table

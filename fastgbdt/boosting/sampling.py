@@ -1,0 +1,55 @@
+"""Choose the rows that decide a tree's splits. Its leaf values still come from all rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt import _sampler
+from fastgbdt.boosting.settings import Purpose, Settings
+from fastgbdt.boosting.shard import Floats, Shard
+from fastgbdt.bins.edges import draw_positions
+
+PILOT_ROWS = 4096
+# Of the sample's size, the part spread evenly over all rows. It bounds the weight of a small gradient's row.
+EVEN_PART = 0.25
+
+
+class Sample(NamedTuple):
+    """Gradients and hessians of the sorted ``rows``, each divided by its chance of being drawn."""
+
+    gradients: Floats
+    hessians: Floats
+    rows: NDArray[np.int32]
+
+
+class Sampler:
+    def __init__(self, shard: Shard, settings: Settings) -> None:
+        self.team, self.settings = shard.team, settings
+        n_rows = shard.partition.n_rows
+        self.first_row, n_global_rows = self.team.reducer.locate(n_rows)
+        self.buffers = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int32)
+        self.pilot = draw_positions(
+            self.first_row, n_rows, PILOT_ROWS / n_global_rows, settings.key(Purpose.PILOT)
+        )
+
+    def draw(self, gradients: Floats, hessians: Floats | None, round_index: int, output: int) -> Sample:
+        key = self.settings.key(Purpose.SAMPLING, round_index, output)
+        floor, slope = self._chances(gradients)
+        n_kept = _sampler.draw_rows(
+            gradients, hessians, floor, slope, key, self.first_row, self.buffers, self.team.n_threads
+        )
+        return Sample(self.buffers[0][:n_kept], self.buffers[1][:n_kept], self.buffers[2][:n_kept])
+
+    def _chances(self, gradients: Floats) -> tuple[float, float]:
+        """Floor and slope such that min(1, floor + slope |gradient|) averages ``subsample`` on the pilot rows."""
+        share = self.settings.subsample
+        if self.settings.sampling == "uniform":
+            return share, 0.0
+        sizes = np.sort(np.abs(self.team.reducer.concatenate(gradients[self.pilot])))
+        floor, n = EVEN_PART * share, len(sizes)
+        # Supposing that all but the k smallest are certain to be drawn gives a slope that is at most the true one.
+        k, sums = np.arange(1, n + 1), np.cumsum(sizes)
+        is_usable = sums > 1e-290
+        slope = ((share * n - (n - k) - floor * k)[is_usable] / sums[is_usable]).max(initial=0.0)
+        return (floor, float(slope)) if slope > 0 else (share, 0.0)

@@ -1,0 +1,47 @@
+"""From a grown tree to the values that its leaves add: pruning, then the step rule."""
+
+import numpy as np
+
+from fastgbdt import _splitter
+from fastgbdt.boosting.constraints import Constraints
+from fastgbdt.boosting.settings import Settings
+from fastgbdt.boosting.shard import Floats, Shard, Tree
+from fastgbdt.trees.forest import LEAF
+
+
+def prune(tree: Tree, shard: Shard, leaf_cost: float) -> Tree:
+    """The subtree with the most gain less ``leaf_cost`` a leaf. The shard's rows move up to its leaves."""
+    lefts, worth = tree["left"].tolist(), [0.0] * len(tree)
+    for node, gain in reversed(list(enumerate(tree["gain"].tolist()))):
+        if lefts[node] != LEAF:
+            worth[node] = max(0.0, gain - leaf_cost + worth[lefts[node]] + worth[lefts[node] + 1])
+    stand_ins = list(range(len(tree)))  # each node's nearest ancestor that remains, or itself
+    for node, parent in enumerate(tree["parent"].tolist()[1:], start=1):
+        if stand_ins[parent] != parent or worth[parent] == 0:
+            stand_ins[node] = stand_ins[parent]
+    remains = np.equal(stand_ins, np.arange(len(tree)))
+    if remains.all():
+        return tree
+    numbers = (np.cumsum(remains, dtype=np.int32) - 1)[stand_ins]
+    shard.leaves[:] = numbers[shard.leaves]
+    pruned: Tree = tree[remains]
+    pruned["left"] = np.where(np.array(worth)[remains] > 0, numbers[pruned["left"]], LEAF)
+    pruned["parent"][1:] = numbers[pruned["parent"][1:]]
+    return pruned
+
+
+def leaf_values(
+    tree: Tree, shard: Shard, output: int, settings: Settings, constraints: Constraints
+) -> Floats:
+    """The value of each node under the step rule, before the learning rate."""
+    grown: Floats = tree["value"]
+    if settings.step == "gradient" or (settings.step == "newton" and shard.loss.loss.has_curvature):
+        return grown
+    if settings.step == "line_search":
+        return grown * shard.loss.search_line(shard.scores, output, grown[shard.leaves])
+    searched = shard.loss.search_leaves(shard.scores, output, shard.leaves, len(tree))
+    return (
+        _splitter.constrain_values(tree, searched, constraints.signs)
+        if constraints.is_monotonic
+        else searched
+    )

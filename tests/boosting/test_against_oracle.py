@@ -1,0 +1,132 @@
+"""Histograms, splits, trees and fits against the float64 oracle."""
+
+import numpy as np
+import oracle
+import pytest
+from fitting import as_classes, edges_of, fit, mixed_table, start
+from numpy.testing import assert_allclose
+
+from fastgbdt.boosting import growth
+
+
+def first_trees(X, y, rules, weights=None, n_threads=1, max_bins=255):
+    """Our first tree, as a model, and the oracle's."""
+    model = fit(
+        X,
+        y,
+        weights=weights,
+        n_threads=n_threads,
+        max_iter=1,
+        learning_rate=1.0,
+        max_bins=max_bins,
+        max_leaf_nodes=rules.max_leaves,
+        max_depth=rules.max_depth,
+        min_samples_leaf=rules.least_count,
+        min_child_weight=rules.least_hessian,
+        l1_regularization=rules.l1,
+        l2_regularization=rules.l2,
+        categorical_features=list(rules.categorical),
+    )
+    edges = edges_of(X, max_bins, weights)
+    hessians = np.ones(len(y)) if weights is None else weights
+    gradients = hessians * (np.average(y, weights=weights) - y)
+    bins = oracle.to_bins(X, edges)
+    tree = oracle.grow(bins, [len(cuts) + 1 for cuts in edges], gradients, hessians, rules)
+    return model, tree, np.average(y, weights=weights) + tree.predict(bins)
+
+
+def split_gains(model):
+    nodes = model.forest.nodes
+    return np.sort(nodes["gain"][nodes["feature"] >= 0])
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        oracle.Rules(),
+        oracle.Rules(max_leaves=2),
+        oracle.Rules(max_leaves=None, max_depth=4),
+        oracle.Rules(max_leaves=None, least_count=60),
+        oracle.Rules(max_leaves=300, least_count=3),
+        oracle.Rules(l2=25.0),
+        oracle.Rules(l1=8.0, l2=2.0),
+        oracle.Rules(least_count=1, least_hessian=90.0),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_tree_reaches_the_oracles_gains_and_values(rules, weighted):
+    X, y = mixed_table(3000)
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(y)) if weighted else None
+    model, tree, expected = first_trees(X, y, rules, weights)
+    assert_allclose(split_gains(model), np.sort(tree.gains()), rtol=1e-7)
+    assert_allclose(model.predict(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("max_bins", "n_threads"), [(255, 1), (255, 3), (7, 2), (600, 2)])
+def test_every_features_histogram_gives_the_oracles_sums(max_bins, n_threads):
+    """Cells overflow many times over at this size, and a tree on one feature reads all of its histogram."""
+    X, y = mixed_table(40_000)
+    rules = oracle.Rules(max_leaves=12)
+    for features in [[0], [4], [5], [6, 7], list(range(8, 15)), list(range(15))]:
+        model, tree, expected = first_trees(X[:, features], y, rules, None, n_threads, max_bins)
+        assert_allclose(split_gains(model), np.sort(tree.gains()), rtol=1e-7)
+        assert_allclose(model.predict(X[:, features]), expected, atol=1e-9)
+        nodes = model.forest.nodes
+        assert sorted(nodes["count"][nodes["feature"] < 0]) == sorted(
+            len(leaf.rows) for leaf in tree.leaves()
+        )
+
+
+@pytest.mark.parametrize("n_features", [1, 7, 16, 31, 32, 33, 70])
+def test_every_column_of_every_tile_is_searched(n_features):
+    X = np.random.default_rng(0).normal(size=(600, n_features))
+    for feature in range(n_features):
+        model = fit(X, X[:, feature], max_iter=1, max_leaf_nodes=2, n_threads=2)
+        assert model.forest.nodes["feature"][0] == feature
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_subset_of_categories_is_the_best_of_all_subsets(seed):
+    random = np.random.default_rng(seed)
+    codes = random.integers(0, 9, (2000, 2))
+    y = random.normal(size=9)[codes[:, 0]] * random.normal(size=9)[codes[:, 1]] + random.normal(size=2000)
+    X = np.where(codes == 8, np.nan, codes)
+    model, tree, expected = first_trees(X, y, oracle.Rules(max_leaves=8, least_count=1, categorical=(0, 1)))
+    assert_allclose(split_gains(model), np.sort(tree.gains()), rtol=1e-7)
+    assert_allclose(model.predict(X), expected, atol=1e-9)
+
+
+def test_a_pool_too_small_for_the_waiting_leaves_changes_nothing(monkeypatch):
+    X, y = mixed_table(3000)
+    monkeypatch.setattr(growth, "POOL_BYTES", 0)
+    model, _, expected = first_trees(X, y, oracle.Rules(max_leaves=60))
+    assert_allclose(model.predict(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_classes", [None, 2, 3])
+def test_a_whole_fit_gives_the_oracles_scores(n_classes):
+    X, y = mixed_table(1500)
+    y, X_test = as_classes(y, n_classes), X[::3]
+    model = fit(X, y, n_classes=n_classes, max_iter=12, max_leaf_nodes=8, max_bins=32, l2_regularization=0.1)
+    rules = oracle.Rules(max_leaves=8, l2=0.1)
+    expected = oracle.fit(X, y, X_test, edges_of(X, 32), n_classes=n_classes, rounds=12, rules=rules)
+    assert_allclose(model.decision_function(X_test), expected.T.squeeze(), atol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"subsample": 0.3}, {"subsample": 0.5, "sampling": "uniform"}])
+def test_leaves_come_from_the_unrounded_gradients_of_all_rows(options):
+    X, y = mixed_table(9000)
+    y, weights = as_classes(y, 2), np.random.default_rng(0).uniform(0.5, 2, len(y))
+    training = start(X, y, n_classes=2, weights=weights, max_iter=3, **options)
+    model = training.run()
+    assert np.array_equal(model.decision_function(X), training.shard.scores[0])
+    chances = model.first_rounds(2).predict_proba(X)[:, 1]
+    leaves = training.shard.leaves
+    sums = [
+        np.bincount(leaves, each) for each in (weights * (y - chances), weights * chances * (1 - chances))
+    ]
+    used, last = np.unique(leaves), slice(model.forest.tree_starts[2], None)
+    assert_allclose(model.forest.values[last, 0][used], 0.1 * sums[0][used] / sums[1][used], rtol=1e-10)
+    assert_allclose(model.forest.nodes["cover"][last][used], np.bincount(leaves, weights)[used], rtol=1e-10)
+    assert np.array_equal(model.forest.nodes["count"][last][used], np.bincount(leaves)[used])
