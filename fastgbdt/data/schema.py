@@ -17,6 +17,8 @@ class Column:
     kind: Kind = "number"
     # Distinct values, text (dtype object) or numbers. A value's position is its code.
     categories: NDArray[Any] | None = None
+    # Training saw no value, so it knows nothing of the type and prediction accepts any.
+    all_missing: bool = False
 
 
 @dataclass(frozen=True, eq=False)

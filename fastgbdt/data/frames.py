@@ -1,0 +1,131 @@
+"""Read the columns of pandas, polars, pyarrow and any other library that narwhals knows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt.data.arrays import read_array
+from fastgbdt.data.cells import CellKind, Cells, microseconds, no_values, refusal, with_gaps
+
+
+def open_frame(X: Any) -> tuple[list[Any], int, Callable[[int], Any]] | None:
+    """A dataframe's labels, its number of rows and a function from a position to that column."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        # By position, since labels may repeat. One pass over the columns is far quicker than indexing.
+        return X.columns.tolist(), len(X), [series for _, series in X.items()].__getitem__
+    if nw.dependencies.is_polars_dataframe(X):
+        return X.columns, len(X), X.to_series
+    if hasattr(X, "column_names") and hasattr(X, "column"):  # a pyarrow table or record batch
+        return X.column_names, len(X), X.column
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("A lazy frame holds no values yet. Collect it first.")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return frame.columns, len(frame), lambda position: frame[:, position].to_native()
+
+
+def as_series(values: Any) -> "nw.Series[Any] | None":
+    if type(values).__module__.startswith("pyarrow") and hasattr(values, "buffers"):
+        import pyarrow
+
+        values = pyarrow.chunked_array([values])
+    elif type(values).__module__.startswith("pandas") and not hasattr(values, "iloc"):  # an index or array
+        import pandas
+
+        values = pandas.Series(values)
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
+def read_series(values: Any, label: str) -> Cells:
+    """Read any library's series. Errors call it ``label``."""
+    if isinstance(getattr(values, "dtype", None), np.dtype):
+        return read_array(np.asarray(values.values if hasattr(values, "iloc") else values), label)
+    series = as_series(values)
+    if series is None:
+        raise refusal(label, type(values).__name__)
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        return _read_categories(series, label)
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return _read_numbers(series, label)
+    if dtype in (nw.Datetime, nw.Date, nw.Duration):
+        return _read_times(series, label)
+    if series.null_count() == len(series):
+        return no_values(len(series))
+    if dtype.is_nested() or dtype == nw.Binary:
+        raise refusal(label, dtype)
+    return _read_as_objects(series, label)
+
+
+def _read_as_objects(series: "nw.Series[Any]", label: str) -> Cells:
+    return read_array(np.fromiter(series.to_list(), object, len(series)), label)
+
+
+def _read_numbers(series: "nw.Series[Any]", label: str) -> Cells:
+    dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128) or (isinstance(dtype, nw.Decimal) and dtype.scale <= 0):
+        return _read_as_objects(series, label)
+    if dtype == nw.Decimal:
+        # Through text, which every library rounds to the nearest float; their direct casts do not.
+        series = series.cast(nw.String).cast(nw.Float64)
+    if not series.null_count():
+        return read_array(series.to_numpy(), label)
+    filled = series.fill_null(False if dtype == nw.Boolean else 0)
+    return with_gaps(filled.to_numpy(), series.is_null().to_numpy())
+
+
+def _read_times(series: "nw.Series[Any]", label: str) -> Cells:
+    kind: CellKind = "duration" if series.dtype == nw.Duration else "timestamp"
+    if getattr(series.dtype, "time_zone", None):
+        kind = "zoned timestamp"
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        native = native.array.__arrow_array__() if hasattr(native.dtype, "pyarrow_dtype") else native.values
+    times = np.asarray(native)  # in UTC
+    return Cells(kind, microseconds(times)) if times.dtype.kind in "Mm" else read_array(times, label)
+
+
+def _read_categories(series: "nw.Series[Any]", label: str) -> Cells:
+    """Read text or a categorical through its library's own dictionary encoding."""
+    is_text = series.dtype == nw.String
+    native = series.to_native()
+    if series.implementation.is_polars():
+        codes, dictionary = _encode_polars(native)
+    elif series.implementation.is_pyarrow():
+        codes, dictionary = _encode_arrow(native)
+    elif hasattr(native.array, "codes"):
+        codes, dictionary = native.array.codes, native.array.categories
+    elif getattr(native.dtype, "storage", "").startswith("pyarrow"):
+        codes, dictionary = _encode_arrow(native.array.__arrow_array__())
+    else:
+        return read_array(np.asarray(native, object), label)
+    if len(dictionary) > len(codes):
+        # A few rows of a categorical should not pay for all its categories.
+        used, positions = np.unique(np.append(codes, -1), return_inverse=True)
+        codes, dictionary = positions[:-1] - 1, _take(dictionary, used[1:])
+    if is_text:
+        return Cells("text", np.asarray(dictionary, object), codes)
+    return read_series(dictionary, label).take(codes)._replace(is_categorical=True)
+
+
+def _take(dictionary: Any, positions: NDArray[Any]) -> Any:
+    return dictionary.take(positions) if hasattr(dictionary, "take") else dictionary[positions]
+
+
+def _encode_arrow(chunks: Any) -> tuple[NDArray[Any], Any]:
+    encoded = chunks.dictionary_encode().combine_chunks()
+    codes = encoded.indices.cast("int32")
+    return (codes.fill_null(-1) if codes.null_count else codes).to_numpy(), encoded.dictionary
+
+
+def _encode_polars(series: Any) -> tuple[NDArray[Any], Any]:
+    import polars
+
+    if series.dtype != polars.Enum:
+        series = series.cast(polars.Enum(series.unique().drop_nulls().cast(polars.String)))
+    return series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy(), series.dtype.categories

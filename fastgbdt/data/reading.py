@@ -1,0 +1,145 @@
+"""Read new rows as the features of a fitted schema."""
+
+import functools
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt import _records
+from fastgbdt.data.arrays import read_scalar
+from fastgbdt.data.categories import Codebook, code_values
+from fastgbdt.data.cells import Cells, no_values
+from fastgbdt.data.schema import Feature, Schema
+from fastgbdt.data.sources import Name, Source, column_label, open_source
+from fastgbdt.data.table import Table
+
+_NATIVE_NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefdg"))
+_KIND_WORDS = {
+    "number": "numbers",
+    "text": "text",
+    "timestamp": "timestamps without a time zone",
+    "zoned timestamp": "timestamps with a time zone",
+    "duration": "durations",
+}
+
+
+class Reader:
+    """Matches a table's columns and categories to a schema's. Threads may share one."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        columns, features = schema.columns, schema.features
+        names = [column.name for column in columns if column.name is not None]
+        self._n_columns = len(columns)
+        self._has_names = len(names) == len(columns)
+        self._keys: Sequence[Name] = names if self._has_names else range(len(columns))
+        self._codebooks = {
+            position: Codebook(column.categories)
+            for position, column in enumerate(columns)
+            if column.kind == "category" and column.categories is not None
+        }
+        self._not_numbers = [position for position, column in enumerate(columns) if column.kind != "number"]
+        # Whether a numeric array of the right width is already the table of features.
+        self.is_identity = not self._not_numbers and [f.column for f in features] == [*range(len(columns))]
+
+    def read(self, X: Any, n_threads: int = 1) -> Table:
+        """The features of every row of ``X``."""
+        if self.is_identity and type(X) is np.ndarray and X.ndim == 2 and X.dtype in _NATIVE_NUMBERS:
+            n_rows, n_columns = X.shape
+            if n_columns == self._n_columns:
+                return Table(X, n_rows, n_columns)
+        records = X if isinstance(X, list | tuple) else (X,)
+        is_keyed = bool(records) and isinstance(records[0], Mapping)
+        if is_keyed and (rows := _records.read_records(self._fields, records)) is not None:
+            return Table(rows, *rows.shape)
+        source = open_source(X)
+        is_named = is_keyed or (self._has_names and source.names is not None)
+        places = self._match_names(source) if is_named else self._match_positions(source)
+        if self.is_identity and source.matrix is not None and places == range(source.n_columns):
+            return Table(source.matrix, source.n_rows, source.n_columns)
+        return self._read_features(source, places, n_threads)
+
+    def read_row(self, X: Any) -> NDArray[np.float64] | None:
+        """One row of features from a dict of single values. ``None`` means that it is a job for ``read``."""
+        return _records.read_records(self._fields, (X,))
+
+    @functools.cached_property
+    def _fields(self) -> tuple[_records.Field, ...]:
+        def field(feature: Feature) -> _records.Field:
+            codebook = self._codebooks.get(feature.column)
+            codes = None if codebook is None else codebook.positions
+            outputs = None if codebook is None else np.ascontiguousarray(self._outputs(feature), np.float64)
+            kind = self._expected_kind(feature.column)
+            return _records.Field(self._keys[feature.column], kind, codes, outputs, read_scalar)
+
+        return tuple(map(field, self.schema.features))
+
+    def _match_names(self, source: Source) -> Sequence[int]:
+        """Where each of the schema's columns is in ``source``."""
+        given = dict(zip(source.names or range(source.n_columns), range(source.n_columns), strict=True))
+        if any(key not in given for key in self._keys):
+            # LightGBM stores "unit price" as "unit_price", and a converted model keeps that name.
+            spaced = [name for name in given if isinstance(name, str) and name not in set(self._keys)]
+            given = {name.replace(" ", "_"): given[name] for name in spaced} | given
+        if absent := [key for key in self._keys if key not in given]:
+            more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
+            advice = "Add them, with None for missing values" if self._has_names else "Pass rows as lists"
+            raise ValueError(f"X lacks the columns {absent[:10]}{more}, which training had. {advice}.")
+        return [given[key] for key in self._keys]
+
+    def _match_positions(self, source: Source) -> Sequence[int]:
+        positions = range(self._n_columns)
+        if source.n_columns != self._n_columns:
+            raise ValueError(
+                f"X has {source.n_columns} features, but Model is expecting {self._n_columns} features as "
+                "input."
+            )
+        labels = source.names or self._keys
+        if source.names and set(labels) == set(positions):
+            warnings.warn(
+                "X has the column labels 0 to n-1 out of order. Training had no names, so the columns match "
+                "by position.",
+                stacklevel=2,
+            )
+        return positions
+
+    def _read_features(self, source: Source, places: Sequence[int], n_threads: int) -> Table:
+        def read_column(position: int) -> NDArray[Any]:
+            cells = self._read_cells(source, places[position], position)
+            return self._codebooks[position].encode(cells) if position in self._codebooks else cells.numbers()
+
+        unread = range(self._n_columns) if source.matrix is None else self._not_numbers
+        values = dict(zip(unread, source.map(read_column, unread, n_threads), strict=True))
+        parts: list[int | NDArray[Any]] = []
+        for feature in self.schema.features:
+            part = values.get(feature.column, places[feature.column])
+            parts.append(self._outputs(feature).take(part) if feature.column in self._codebooks else part)
+        return source.table(parts)
+
+    def _outputs(self, feature: Feature) -> NDArray[Any]:
+        """The feature's value for each category, and then for missing."""
+        if feature.lookup is not None:
+            return feature.lookup
+        return code_values(len(self._codebooks[feature.column].categories))
+
+    def _expected_kind(self, position: int) -> str:
+        if position in self._codebooks:
+            return "text" if self._codebooks[position].is_text else "number"
+        return self.schema.columns[position].kind
+
+    def _read_cells(self, source: Source, place: int, position: int) -> Cells:
+        column = self.schema.columns[position]
+        if column.all_missing:
+            return no_values(source.n_rows)
+        cells, expected = source.read(place), self._expected_kind(position)
+        if cells.kind == expected:
+            return cells
+        if cells.is_all_missing():
+            return no_values(source.n_rows)
+        raise TypeError(
+            f"{column_label(column.name, position)} holds {_KIND_WORDS[cells.kind]}, but in training it held "
+            f"{_KIND_WORDS[expected]}. Convert it to match."
+        )

@@ -1,0 +1,184 @@
+"""Open any kind of table, so that its columns can be read one at a time."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt.data import sparse
+from fastgbdt.data.arrays import native, read_array
+from fastgbdt.data.cells import Cells
+from fastgbdt.data.table import SparseMatrix, Table
+
+T = TypeVar("T")
+Name = str | int
+
+MAX_ROWS = MAX_COLUMNS = 2**31 - 1
+_ROWS_WORTH_THREADS = 50_000
+
+
+class Source(NamedTuple):
+    """A table that has not been read yet."""
+
+    n_rows: int
+    n_columns: int
+    column: Callable[[int], Any]  # from a position to an array, a list or a series
+    names: tuple[Name, ...] | None = None
+    matrix: NDArray[Any] | SparseMatrix | None = None  # the whole table, if kernels can read it as it is
+
+    def label(self, position: int) -> str:
+        return column_label(None if self.names is None else self.names[position], position)
+
+    def read(self, position: int) -> Cells:
+        return read_column(self.column(position), self.label(position))
+
+    def map(self, work: Callable[[int], T], positions: Sequence[int], n_threads: int) -> list[T]:
+        """Do ``work`` for each column. NumPy and the dataframe libraries release the GIL for most of it."""
+        if min(n_threads, len(positions)) < 2 or self.n_rows < _ROWS_WORTH_THREADS:
+            return [work(position) for position in positions]
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(n_threads) as pool:
+            return list(pool.map(work, positions))
+
+    def table(self, parts: Sequence[int | NDArray[Any]]) -> Table:
+        """The table whose columns are ``parts``: arrays, or the positions of columns to take as they are."""
+        values: Any = self.matrix
+        is_whole = len(parts) == self.n_columns and all(
+            isinstance(part, int) and part == position for position, part in enumerate(parts)
+        )
+        if isinstance(values, SparseMatrix) and not is_whole:
+            values = sparse.combine(values, (self.n_rows, self.n_columns), parts)
+        elif values is None or not is_whole:
+            values = tuple(self.column(part) if isinstance(part, int) else part for part in parts)
+        return Table(values, self.n_rows, len(parts))
+
+
+def column_label(name: Name | None, position: int) -> str:
+    return f"Column {position if name is None else name!r}"
+
+
+def read_column(values: Any, label: str) -> Cells:
+    """Read a 1-D array, a list or any library's series. Errors call it ``label``."""
+    if isinstance(values, np.ndarray):
+        return read_array(values, label)
+    if isinstance(values, Sequence):
+        return read_array(np.fromiter(values, object, len(values)), label)
+    from fastgbdt.data.frames import read_series
+
+    return read_series(values, label)
+
+
+def open_table(table: Table) -> Source:
+    """Open a table that has been read already."""
+    values, shape = table.values, (table.n_rows, table.n_features)
+    if isinstance(values, SparseMatrix):
+        return Source(*shape, lambda position: sparse.dense_column(values, shape[0], position), None, values)
+    return Source(*shape, values.__getitem__) if isinstance(values, tuple) else _open_array(values)
+
+
+def open_source(X: Any) -> Source:
+    if isinstance(X, np.ndarray):
+        return _open_array(X)
+    if hasattr(X, "tocsr"):
+        _check_shape(X.shape)
+        return open_table(Table(sparse.read_sparse(X), *X.shape))
+    if isinstance(X, Mapping):
+        return _open_mapping(X)
+    if isinstance(X, list | tuple):
+        return _open_records(X) if X and isinstance(X[0], Mapping) else _open_array(_stack_rows(X))
+    from fastgbdt.data.frames import open_frame
+
+    frame = open_frame(X)
+    if frame is None:
+        return _open_array(np.asarray(X))
+    labels, n_rows, column = frame
+    _check_shape((n_rows, len(labels)))
+    return Source(n_rows, len(labels), column, read_names(labels))
+
+
+def read_names(labels: Iterable[Any]) -> tuple[Name, ...] | None:
+    """Labels as text or integers, or ``None`` if they only count the columns."""
+    names = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
+    if len(set(names)) < len(names):
+        repeated = next(name for name, count in Counter(names).items() if count > 1)
+        raise ValueError(f"Column {repeated!r} is duplicated. Rename or drop one of them.")
+    return None if names == tuple(range(len(names))) else names
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array or a dataframe, got a {len(shape)}D array of shape {shape}. Reshape your "
+            "data: array.reshape(-1, 1) makes one column, and array.reshape(1, -1) one row."
+        )
+    if shape[0] > MAX_ROWS or shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has shape {shape}; the limits are {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns.")
+
+
+def _open_array(array: NDArray[Any]) -> Source:
+    if array.dtype.names and array.ndim == 1:
+        fields = array.dtype.names
+        _check_shape((len(array), len(fields)))
+        return Source(len(array), len(fields), lambda position: array[fields[position]], fields)
+    _check_shape(array.shape)
+    if type(array) is not np.ndarray:
+        plain = np.asarray(array)
+        array = np.ma.MaskedArray(plain, np.ma.getmask(array)) if np.ma.is_masked(array) else plain
+    is_plain = type(array) is np.ndarray and array.dtype.kind in "biuf"
+    array = native(array) if is_plain else array
+    n_rows, n_columns = array.shape
+    return Source(n_rows, n_columns, lambda position: array[:, position], None, array if is_plain else None)
+
+
+def _stack_rows(rows: Sequence[Any]) -> NDArray[Any]:
+    """Rows as an array of objects: left to guess, NumPy turns numbers beside text into text."""
+    if all(
+        type(row) is np.ndarray and (row.dtype, row.shape) == (rows[0].dtype, rows[0].shape) for row in rows
+    ):
+        return np.array(rows)
+    if not all(is_vector(row) for row in rows):
+        return np.fromiter(rows, object, len(rows))
+    stacked = np.empty((len(rows), len(rows[0])), object)
+    for number, row in enumerate(rows):
+        if len(row) != len(rows[0]):
+            raise ValueError(f"Row {number} has {len(row)} values, but row 0 has {len(rows[0])}.")
+        stacked[number] = np.fromiter(row, object, len(row))
+    return stacked
+
+
+def is_vector(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping) and _has_axes(value)
+
+
+def _has_axes(value: Any) -> bool:
+    return bool(getattr(value, "ndim", 1))
+
+
+def _open_mapping(mapping: Mapping[Any, Any]) -> Source:
+    """A dict of columns, or of one row's values."""
+    columns = list(mapping.values())
+    if not columns or not all(map(is_vector, columns)):
+        return _open_records([mapping])
+    for key, column in mapping.items():
+        if len(column) != len(columns[0]):
+            raise ValueError(f"Column {key!r} has {len(column)} values, but the first has {len(columns[0])}.")
+    return Source(len(columns[0]), len(columns), columns.__getitem__, read_names(mapping))
+
+
+def _open_records(records: Sequence[Any]) -> Source:
+    if not all(isinstance(record, Mapping) for record in records):
+        raise TypeError("X mixes dicts with other kinds of row. Make every row a dict.")
+    keys = list(dict.fromkeys(key for record in records for key in record))
+
+    def column(position: int) -> list[Any]:
+        key = keys[position]
+        for number, record in enumerate(records):
+            if key not in record:
+                raise ValueError(f"Row {number} has no key {key!r}. Give None for a missing value.")
+        return list(map(operator.itemgetter(key), records))
+
+    return Source(len(records), len(keys), column, read_names(keys))
