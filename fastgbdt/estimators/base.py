@@ -1,0 +1,253 @@
+"""The one ``fit`` behind every estimator."""
+
+import dataclasses
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from fastgbdt.boosting.preparation import Dataset
+from fastgbdt.boosting.progress import ProgressBar
+from fastgbdt.boosting.settings import Purpose, Settings
+from fastgbdt.boosting.stopping import Deadline, EarlyStopping
+from fastgbdt.boosting.training import Training
+from fastgbdt.callbacks import Callback, Checkpoint
+from fastgbdt.data.targets import read_numbers
+from fastgbdt.estimators.fitted import FittedGBDT
+from fastgbdt.estimators.holdout import Codes, hold_out
+from fastgbdt.estimators.inputs import Inputs, check_twins
+from fastgbdt.estimators.parameters import Parameters
+from fastgbdt.estimators.rules import read_parameters
+from fastgbdt.estimators.scoring import make_score
+from fastgbdt.losses import Loss, Target, make_loss
+from fastgbdt.losses.target import Floats
+from fastgbdt.model import Model
+from fastgbdt.parallel.threads import count_threads
+
+Classes = NDArray[Any] | None
+InitModel = Model | Checkpoint | str | os.PathLike[str] | None
+
+LOSS_OPTIONS = ("quantile", "huber_delta", "tweedie_power", "ndcg_at")
+LARGEST_COUNT = 2**31 - 1  # no table has more rows, so a larger limit means the same
+
+
+class BaseGBDT(Parameters, FittedGBDT):
+    """A subclass adds its parameters, and says how its targets are read."""
+
+    loss: Any
+    _default_metric: ClassVar[str]  # what the `score` method measures
+    _takes_event: ClassVar[bool] = False
+    _fitted_attributes: ClassVar[dict[str, str]] = {
+        "do_early_stopping_": "Whether early stopping was on.",
+        "train_score_": "The training rows' score before any round and after each. Empty if it was off.",
+        "validation_score_": "The same for the validation rows. Empty if there were none.",
+        "tol_": "The value of tol that was used, or None if early stopping was off.",
+        "random_state_": "The integer seed that was used.",
+    }
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        event: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        exposure_val: Any = None,
+        offset_val: Any = None,
+        groups_val: Any = None,
+        event_val: Any = None,
+        callbacks: Iterable[Callback] | None = None,
+        init_model: InitModel = None,
+    ) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, dataframe or sparse matrix of shape (rows, columns)
+            Missing values, text, categories and times are taken as they are.
+        y : array-like of shape (rows,) or (rows, targets)
+        sample_weight : array-like of shape (rows,), optional
+            Not negative. A row of weight zero might as well be absent.
+        exposure : array-like of shape (rows,), optional
+            For a loss with a log link, what the predicted rate is multiplied by to give ``y``.
+        offset : array-like of shape (rows,) or (rows, outputs), optional
+            A fixed part of the raw score.
+        groups : array-like of shape (rows,), optional
+            Ids, in any order, of rows that are held out together. The ranker's queries.
+        event : array-like of shape (rows,), optional
+            For survival, true where ``y`` is the time of the event, and false where it is censored.
+        X_val, y_val, sample_weight_val, exposure_val, offset_val, groups_val, event_val : optional
+            Rows for early stopping to watch. They are never trained on.
+        callbacks : list of Callback, optional
+        init_model : Model, path or Checkpoint, optional
+            A model to add rounds to, up to ``max_iter`` in all. A Checkpoint that has no file yet is ignored.
+        """
+        started, values = time.monotonic(), read_parameters(self)
+        inputs = Inputs(X, y, sample_weight, exposure, offset, groups, event)
+        twins = Inputs(X_val, y_val, sample_weight_val, exposure_val, offset_val, groups_val, event_val)
+        self._check_arguments(inputs, twins)
+        watchers = _read_callbacks(callbacks)
+        if values["time_limit"] is not None:
+            watchers.append(Deadline(started + values["time_limit"]))
+        if values["verbose"]:
+            watchers.append(ProgressBar())
+        start = self._find_start(init_model)
+        values["random_state"] = self._find_seed(start, is_warm=init_model is None)
+        self._fit(inputs, twins, values, start, watchers, is_warm=init_model is None)
+        return self
+
+    def _fit(
+        self,
+        inputs: Inputs,
+        twins: Inputs,
+        values: dict[str, Any],
+        start: Model | None,
+        callbacks: list[Callback],
+        is_warm: bool,
+    ) -> None:
+        settings, n_threads = _make_settings(values), count_threads(values.pop("n_jobs"))
+        classes, y = self._read_y(inputs.y, inputs.X, "y", None if start is None else start.classes)
+        loss = self._make_loss(values, classes, len(np.atleast_2d(y)))
+        data, validation = self._weigh(inputs.dataset(y, loss), classes), None
+        stops_early = twins.X is not None or values["early_stopping"] is True
+        if twins.X is not None:
+            validation = twins.dataset(self._read_y(twins.y, twins.X, "y_val", classes)[1], loss, "_val")
+            if validation.target.y.shape[:-1] != data.target.y.shape[:-1]:
+                raise ValueError("y_val must have as many columns as y.")
+        elif stops_early and values["validation_fraction"] is not None:
+            key = settings.key(Purpose.HOLDOUT)
+            data, validation = hold_out(data, self._strata(data.target), values["validation_fraction"], key)
+        training = Training(
+            data, loss, settings, validation=validation, init_model=start, classes=classes,
+            parameters=values, n_threads=n_threads,
+        )  # fmt: skip
+        training.history, training.start = {}, training._start
+        stopping = EarlyStopping(
+            self._make_scores(training, data, validation) if stops_early else {},
+            values["n_iter_no_change"],
+            None if values["tol"] == "auto" else values["tol"],
+            always_tries=is_warm,
+        )
+        model = training.run([stopping, *callbacks] if stops_early else callbacks)
+        self._adopt(
+            model,
+            do_early_stopping_=stops_early,
+            train_score_=np.array(training.history.get("train_score", [])),
+            validation_score_=np.array(training.history.get("validation_score", [])),
+            tol_=stopping.tol if stops_early else None,
+            random_state_=settings.seed,
+        )
+
+    def _check_arguments(self, inputs: Inputs, twins: Inputs) -> None:
+        check_twins(inputs, twins)
+        if twins.X is not None and not self.early_stopping:
+            raise ValueError(
+                "X_val and y_val are passed to fit while at the same time early_stopping is False. They "
+                "serve only early stopping, so set it to 'auto' or True."
+            )
+        if not self._takes_event and (inputs.event is not None or twins.event is not None):
+            raise ValueError(f"{type(self).__name__} takes no event. For censored times, use GBDTSurvival.")
+
+    def _find_start(self, init_model: InitModel) -> Model | None:
+        """The model that the fit continues."""
+        start: Any = init_model
+        if init_model is None:
+            start = getattr(self, "model_", None) if self.warm_start else None
+        elif isinstance(init_model, Checkpoint):
+            start = init_model.load()
+        elif isinstance(init_model, str | os.PathLike):
+            from fastgbdt.model import load
+
+            start = load(init_model)
+        if start is None:
+            return None
+        if not isinstance(start, Model):
+            raise TypeError(
+                "init_model must be a Model (such as an estimator's model_), a path or a Checkpoint, not "
+                f"{type(start).__name__}."
+            )
+        n_rounds = start.forest.n_rounds
+        if self.max_iter < n_rounds:
+            raise ValueError(
+                f"max_iter={self.max_iter} must be larger than or equal to n_iter_={n_rounds} when "
+                f"{'warm_start==True' if init_model is None else 'init_model is given'}."
+            )
+        if self.max_iter == n_rounds and init_model is start:
+            warnings.warn(
+                f"init_model has max_iter={n_rounds} rounds already, so none is added.", stacklevel=3
+            )
+        return start
+
+    def _find_seed(self, start: Model | None, is_warm: bool) -> int:
+        """A fit that continues keeps its seed, so that it holds out the same rows."""
+        is_given = isinstance(self.random_state, int | np.integer)
+        earlier = None if start is None else start.parameters.get("random_state")
+        if isinstance(earlier, int) and 0 <= earlier < 2**32 and (is_warm or not is_given):
+            return earlier
+        return int(
+            self.random_state if is_given else check_random_state(self.random_state).randint(2**31 - 1)
+        )
+
+    def _make_scores(
+        self, training: Training, data: Dataset, validation: Dataset | None
+    ) -> dict[str, Callable[[], float]]:
+        scores = {"train_score": make_score(self, training, training.shard, data)}
+        if validation and training.validation_shard:
+            scores["validation_score"] = make_score(self, training, training.validation_shard, validation)
+        elif self.validation_fraction is not None:
+            warnings.warn(
+                "No row can be held out without emptying a class or dividing a group, so early stopping "
+                "watches the training rows.",
+                stacklevel=4,
+            )
+        return scores
+
+    def _read_y(self, y: Any, X: Any, name: str, classes: Classes) -> tuple[Classes, Floats]:
+        """The classes, if the task has any and they are not given, and ``y`` as numbers."""
+        return None, read_numbers(y, X, name)
+
+    def _make_loss(self, values: dict[str, Any], classes: Classes, n_targets: int) -> Loss:
+        options = {name: values[name] for name in LOSS_OPTIONS if name in values}
+        return make_loss(self.loss, n_targets=n_targets, **options)
+
+    def _weigh(self, data: Dataset, classes: Classes) -> Dataset:
+        return data
+
+    def _strata(self, target: Target) -> Codes | None:
+        """The kinds of row that a split keeps in proportion."""
+        return None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+
+def _make_settings(values: dict[str, Any]) -> Settings:
+    chosen = {
+        field.name: values[field.name] for field in dataclasses.fields(Settings) if field.name in values
+    }
+    for name in ("max_leaf_nodes", "max_depth", "min_samples_leaf"):
+        chosen[name] = chosen[name] and min(chosen[name], LARGEST_COUNT)
+    if chosen["min_child_weight"] == "auto":
+        chosen["min_child_weight"] = None
+    return Settings(**chosen, seed=values["random_state"])
+
+
+def _read_callbacks(callbacks: Any) -> list[Callback]:
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [] if callbacks is None else [callbacks]
+    for callback in listed:
+        if not isinstance(callback, Callback):
+            raise TypeError(f"callbacks must be instances of fastgbdt.callbacks.Callback, not {callback!r}.")
+    return listed

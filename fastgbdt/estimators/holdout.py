@@ -1,0 +1,71 @@
+"""Choose rows to hold out, in proportion to the classes and without dividing a group."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt import _random
+from fastgbdt.boosting.preparation import Dataset, Rows
+
+Codes = NDArray[np.integer[Any]]
+
+
+def counted_rows(data: Dataset) -> Rows:
+    """The rows that a fit sees, which leaves out those of weight zero."""
+    rows = np.arange(data.target.n_rows, dtype=np.int32) if data.rows is None else data.rows
+    return rows if data.target.weights is None else rows[data.target.weights[rows] > 0]
+
+
+def hold_out(data: Dataset, strata: Codes | None, size: float, key: int) -> tuple[Dataset, Dataset | None]:
+    """Training and validation rows. ``size`` is a share, or an integer number of rows.
+
+    There are no validation rows if none can be spared.
+    """
+    rows, groups = counted_rows(data), data.target.groups
+    if isinstance(size, int) and size >= len(rows):
+        raise ValueError(f"validation_fraction={size} must be less than the number of rows, {len(rows)}.")
+    is_held = choose_rows(
+        len(rows),
+        size if isinstance(size, int) else math.ceil(size * len(rows)),
+        None if strata is None else strata[rows],
+        None if groups is None else groups[rows],
+        key,
+    )
+    if not is_held.any():
+        return data, None
+    return Dataset(data.X, data.target, rows[~is_held]), Dataset(data.X, data.target, rows[is_held])
+
+
+def choose_rows(
+    n_rows: int, n_chosen: int, strata: Codes | None, groups: Codes | None, key: int
+) -> NDArray[np.bool_]:
+    """A mask of about ``n_chosen`` rows, which never takes the whole of a stratum."""
+    strata = np.zeros(n_rows, np.uint8) if strata is None else strata
+    if groups is None or n_rows == 0:
+        return _choose_units(strata, n_chosen, key)
+    ids, groups = np.unique(groups, return_inverse=True)
+    sizes = np.bincount(strata)
+    rarities = sizes.argsort(kind="stable").argsort()[strata]
+    rarest = np.full(len(ids), len(sizes))  # a group is filed under its rarest stratum
+    np.minimum.at(rarest, groups, rarities)
+    is_chosen = _choose_units(rarest, math.ceil(n_chosen * len(ids) / n_rows), key)
+    for stratum in np.flatnonzero(np.bincount(strata, is_chosen[groups]) == sizes):
+        is_chosen[groups[strata == stratum][:1]] = False
+    return is_chosen[groups]
+
+
+def _choose_units(strata: Codes, n_chosen: int, key: int) -> NDArray[np.bool_]:
+    """Cut each stratum into as many runs as it has units to give, and take one from each run."""
+    sizes = np.bincount(strata)
+    spare = np.maximum(sizes - 1, 0)
+    n_spare = int(spare.sum())
+    quotas = np.diff(np.cumsum(spare) * min(n_chosen, n_spare) // max(n_spare, 1), prepend=0)
+    is_chosen, order = np.zeros(len(strata), bool), strata.argsort(kind="stable")
+    for stratum, members in enumerate(np.split(order, np.cumsum(sizes)[:-1])):
+        if quota := int(quotas[stratum]):
+            cuts = np.arange(quota + 1) * len(members) // quota
+            draws = _random.row_hashes(_random.derive_key(key, stratum), 0, quota)
+            is_chosen[members[cuts[:-1] + (draws * np.diff(cuts) >> 32)]] = True
+    return is_chosen

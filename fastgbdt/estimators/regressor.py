@@ -1,0 +1,37 @@
+"""The estimator for numeric targets."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from sklearn.base import RegressorMixin
+
+from fastgbdt.estimators.base import BaseGBDT
+from fastgbdt.estimators.parameters import loss_parameter
+from fastgbdt.estimators.rules import LIST, documented, parameter, real
+
+
+@documented
+@dataclass(eq=False, repr=False)
+class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
+    """Gradient-boosted trees for one numeric target, or for several as the columns of ``y``."""
+
+    # fmt: off
+    loss: Any = loss_parameter("regression")
+    _: KW_ONLY
+    quantile: Any = parameter(
+        None, real("[0, 1]"), LIST, None,
+        help="For loss='quantile', the level. A list gives one column for each, and they never cross.")
+    huber_delta: float | str = parameter(
+        "auto", "auto", real("(0, inf)"),
+        help="For loss='huber', the residual at which the loss turns linear. 'auto' follows y's spread.")
+    tweedie_power: float = parameter(
+        1.5, real("[1, 2]"),
+        help="For loss='tweedie', the power of the mean that the variance grows with.")
+    # fmt: on
+
+    _default_metric = "r2"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

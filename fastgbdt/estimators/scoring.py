@@ -1,0 +1,109 @@
+"""From the ``scoring`` parameter to a function that scores a shard as the fit goes."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing
+
+from fastgbdt.boosting.preparation import Dataset, Rows
+from fastgbdt.boosting.settings import Purpose
+from fastgbdt.boosting.shard import Floats, Shard
+from fastgbdt.boosting.training import Training
+from fastgbdt.data.targets import read_numbers
+from fastgbdt.estimators.holdout import choose_rows, counted_rows
+from fastgbdt.estimators.inputs import Inputs
+from fastgbdt.losses import Loss, Target
+from fastgbdt.metrics import METRICS
+from fastgbdt.model import Model
+from fastgbdt.parallel.reducer import ALONE
+from fastgbdt.parallel.threads import count_threads
+
+if TYPE_CHECKING:
+    from fastgbdt.estimators.base import BaseGBDT
+
+MOST_TRAINING_ROWS = 10_000  # a metric may sort its rows, which for all of them would outlast the round
+
+
+def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Dataset) -> Callable[[], float]:
+    """A function that gives the present score of ``shard``, which holds ``data``. Greater is better."""
+    scoring = estimator._default_metric if estimator.scoring is None else estimator.scoring
+    if scoring == "loss":
+        return lambda: -shard.mean_loss()
+    loss, target = shard.loss.loss, shard.loss.target
+    chosen = np.arange(target.n_rows, dtype=np.int32)
+    if shard is training.shard and target.n_rows > MOST_TRAINING_ROWS:
+        key = training.settings.key(Purpose.HOLDOUT, 1)
+        is_chosen = choose_rows(
+            target.n_rows, MOST_TRAINING_ROWS, estimator._strata(target), target.groups, key
+        )
+        chosen = chosen[is_chosen] if is_chosen.any() else chosen
+        target = target.take(chosen)
+    metric = METRICS.get(scoring) if isinstance(scoring, str) else None
+    if metric and (metric.suits(loss) or scoring in ("ndcg", "concordance")):
+        score = metric.bind(target, loss, training.reducer, shard.loss.n_threads)
+    else:
+        score = _bind_scorer(estimator, training, data, counted_rows(data)[chosen], target)
+    return lambda: score(shard.scores.take(chosen, axis=1))
+
+
+def score_model(estimator: "BaseGBDT", loss: Loss, inputs: Inputs) -> float:
+    """The estimator's own metric on new rows."""
+    scores = estimator._model.decision_function(inputs.X, n_jobs=estimator.n_jobs)
+    data = inputs.dataset(read_numbers(inputs.y, inputs.X), loss)
+    loss.check(data.target)
+    rows, metric = counted_rows(data), METRICS[estimator._default_metric]
+    return metric.bind(data.target.take(rows), loss, ALONE, count_threads(estimator.n_jobs))(
+        scores[None, rows]
+    )
+
+
+def _bind_scorer(
+    estimator: "BaseGBDT", training: Training, data: Dataset, rows: Rows, target: Target
+) -> Callable[[Floats], float]:
+    """A scikit-learn scorer as a function of the raw scores of ``rows``."""
+    scorer, first_model = check_scoring(estimator, estimator.scoring), training.model()
+    stand_in = copy.copy(estimator)
+    stand_in._adopt(first_model)
+    X = data.X
+    if callable(estimator.scoring) and len(rows) < data.target.n_rows:  # named scorers never look at X
+        X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
+    y = target.y.T if first_model.classes is None else first_model.classes[target.y.astype(np.intp)]
+    weights = {} if data.target.weights is None else {"sample_weight": data.target.weights[rows]}
+
+    def score(scores: Floats) -> float:
+        model = _ModelSoFar(training, first_model, X, scores.T)
+        vars(stand_in).update(model_=model, n_iter_=training.n_rounds)
+        return float(scorer(stand_in, X, y, **weights))
+
+    return score
+
+
+class _ModelSoFar:
+    """Answers for the rows ``X`` from their known scores, so that a round does not cost all those before it.
+
+    Any other question goes to the real model, which is only then built.
+    """
+
+    def __init__(self, training: Training, first_model: Model, X: Any, scores: Floats) -> None:
+        self._training, self._X, self._scores = training, X, scores
+        self.predict = functools.partial(self._answer, "predict", first_model.predictions_from)
+        self.predict_proba = functools.partial(self._answer, "predict_proba", first_model.probabilities_from)
+        self.decision_function = functools.partial(self._answer, "decision_function", Model.decisions_from)
+
+    def _answer(self, method: str, from_scores: Callable[[Floats], Any], X: Any, **options: Any) -> Any:
+        if X is self._X and options.get("offset") is None and options.get("exposure") is None:
+            return from_scores(self._scores.copy())
+        return getattr(self._model, method)(X, **options)
+
+    @functools.cached_property
+    def _model(self) -> Model:
+        return self._training.model()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._model, name)
