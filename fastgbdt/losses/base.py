@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,17 @@ class Loss:
     unit_hessian = False  # the hessian is the row's weight
     has_curvature = True  # if not, Newton's step is of no use, and leaves come from the search
     has_value = True
+
+    @property
+    def largest_move(self) -> float:
+        """The most that one Newton tree may move a raw score, after the learning rate.
+
+        Curvature changes exponentially along a logarithmic score, so Newton's step for a leaf far from its
+        minimum overshoots by orders of magnitude, and the fit never recovers.
+        """
+        if self.link.kind != "values":
+            return search.BOUNDED_STEP
+        return 1.0 if self.link is links.LOG else math.inf
 
     def parameters(self) -> dict[str, Any]:
         """The options, in a form that JSON can hold."""

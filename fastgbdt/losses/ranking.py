@@ -31,6 +31,10 @@ class LambdaRank(Loss):
         rule = "a whole number of at least 1"
         self.ndcg_at = int(real_option("ndcg_at", ndcg_at, rule, lambda x: 1 <= x < math.inf and x % 1 == 0))
 
+    @property
+    def largest_move(self) -> float:
+        return search.BOUNDED_STEP
+
     def parameters(self) -> dict[str, Any]:
         return {"ndcg_at": self.ndcg_at}
 

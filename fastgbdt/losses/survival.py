@@ -131,6 +131,10 @@ class AcceleratedFailureTime(Loss):
             None if scale == "auto" else real_option("scale", scale, rule, lambda x: 0 < x < math.inf)
         )
 
+    @property
+    def largest_move(self) -> float:
+        return search.BOUNDED_STEP * (self.scale or 1.0)
+
     def parameters(self) -> dict[str, Any]:
         return {"scale": self.scale or "auto"}
 
