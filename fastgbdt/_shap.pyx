@@ -281,13 +281,15 @@ cdef inline void route(
     cdef const Split* split
     cdef const Node* node
     cdef const f64v* x
-    cdef i64v on_path, present, everywhere = is_below(splat(0), splat(1)), left = everywhere
+    cdef i64v left, on_path, present, everywhere = is_below(splat(0), splat(1))
+    cdef int64_t lanes[LANES]
     for s in range(sweep.n_splits):
         split = &sweep.splits[s]
         node, x = &nodes[split.node], &inputs[split.input * work.stride]
         if node.category_size:
             for lane in range(LANES):
-                (<int64_t*>&left)[lane] = -goes_left(node, &category_words[0], (<const double*>x)[lane])
+                lanes[lane] = -goes_left(node, &category_words[0], (<const double*>x)[lane])
+            left = (<i64v*>lanes)[0]
         else:
             # `goes_left`, for all lanes at once. Any comparison with NaN is false.
             present = is_below(splat(-1), x[0] * x[0])
