@@ -7,7 +7,11 @@ from fastgbdt.trees.forest import Forest
 class Splits:
     depths: NDArray[np.int32]
     def __init__(
-        self, forest: Forest, inputs: NDArray[np.int32], players: NDArray[np.int32], columns: NDArray[np.int64]
+        self,
+        forest: Forest,
+        inputs: NDArray[np.int32],
+        players: NDArray[np.int32],
+        columns: NDArray[np.int64],
     ) -> None: ...
     def leaf_chances(self) -> NDArray[np.float64]: ...
     def explain(

@@ -98,8 +98,8 @@ def _quadrature(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.int64]]:
     """Gauss-Legendre points and weights on [0, 1], and the start and end of each tree's."""
     # With d players on a path the integrand's degree is below d, so d / 2 points are exact. Its factors are
-    # at most |t| + |1 - t| on any ellipse about [0, 1], which bounds the error of n points by a small multiple
-    # of exp(-2 n^2 / d). So beyond d = 80, fewer points than d / 2 leave it far below rounding.
+    # at most |t| + |1 - t| on any ellipse about [0, 1], which bounds the error of n points by a small
+    # multiple of exp(-2 n^2 / d). So beyond d = 80, fewer points than d / 2 leave it below rounding.
     counts = np.ceil(np.minimum(depths / 2, np.sqrt(20.0 * depths))).astype(np.int64)
     sizes, rule = np.unique(counts, return_inverse=True)
     rules = [np.polynomial.legendre.leggauss(size) for size in sizes if size]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from forests import random_forest, random_rows, random_schema, reference_leaves, reference_scores
 from scipy import sparse
 
 from fastgbdt.data.schema import Column, Feature, Schema
@@ -14,7 +15,6 @@ from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.explain import shapley
 from fastgbdt.explain.shapley import TreeShap
 from fastgbdt.trees.forest import LEAF, NODE, Forest
-from forests import random_forest, random_rows, random_schema, reference_leaves, reference_scores
 
 
 def dense(X):
@@ -39,12 +39,16 @@ def coalition_values(forest, schema, X):
             index, reach = pending.pop()
             node = forest.nodes[index]
             if node["feature"] == LEAF:
-                result[..., output : output + forest.values.shape[1]] += reach[..., None] * forest.values[index]
+                result[..., output : output + forest.values.shape[1]] += (
+                    reach[..., None] * forest.values[index]
+                )
                 continue
             left = root + node["left"]
             covers = forest.nodes["cover"][left : left + 2]
             known = sets >> schema.features[node["feature"]].column & 1
-            share = np.where(known, goes_left(forest, node, X), covers[0] / sum(covers) if any(covers) else 0.5)
+            share = np.where(
+                known, goes_left(forest, node, X), covers[0] / sum(covers) if any(covers) else 0.5
+            )
             pending += [(left, reach * share), (left + 1, reach * (1 - share))]
     return result
 
@@ -59,7 +63,9 @@ def brute_force(forest, schema, X):
         for i in others:
             values[:, i] += (worth[known | 1 << i] - worth[known]) / (n * math.comb(n - 1, size))
         for i, j in itertools.permutations(others, 2):
-            both = worth[known | 1 << i | 1 << j] - worth[known | 1 << i] - worth[known | 1 << j] + worth[known]
+            both = (
+                worth[known | 1 << i | 1 << j] - worth[known | 1 << i] - worth[known | 1 << j] + worth[known]
+            )
             pairs[:, i, j] += both / (2 * (n - 1) * math.comb(n - 2, size))
     pairs[:, range(n), range(n)] = values - pairs.sum(axis=2)
     return worth[0, 0], values, pairs
