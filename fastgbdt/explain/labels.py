@@ -83,8 +83,8 @@ def value_texts(column: Column, numbers: NDArray[np.float64], digits: int = 6) -
     elif column.kind == "duration":
         texts = [_duration_text(value.item()) for value in values]
     elif column.kind in TIMES:
-        zone: Any = "UTC" if column.kind == "zoned timestamp" else "naive"
-        texts = np.datetime_as_string(values, "auto", zone).tolist()
+        zone = " UTC" if column.kind == "zoned timestamp" else ""
+        texts = [text.replace("T", " ") + zone for text in np.datetime_as_string(values, "auto").tolist()]
     else:
         texts = [number_text(value, digits) for value in values]
     return [MISSING if np.isnan(number) else text for number, text in zip(numbers, texts, strict=True)]

@@ -92,7 +92,7 @@ def test_partial_dependence_is_the_mean_score(make_model, frame, position):
     (grid,), average = model.partial_dependence(frame, position, grid_size=4)
     grid = pd.to_datetime(grid, utc=True) if name == "seen" else grid
     assert len(grid) == min(4, frame[name].nunique())
-    assert pd.Series(list(grid)).isin(frame[name]).all()
+    assert set(pd.Series(list(grid))) <= set(frame[name].dropna())
     np.testing.assert_allclose(average, [average_with(model, frame, {name: value}) for value in grid])
 
 

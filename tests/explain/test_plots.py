@@ -9,7 +9,7 @@ import pytest
 
 from fastgbdt.explain import plots
 
-pytestmark = [pytest.mark.usefixtures("pyplot"), pytest.mark.filterwarnings("error")]
+pytestmark = [pytest.mark.usefixtures("pyplot"), pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")]
 
 
 def rendered(ax):

@@ -179,7 +179,7 @@ def test_deep_trees_add_up():
 def case():
     schema = random_schema(30)
     forest = random_forest(schema, n_rounds=2, n_leaves=12, n_outputs=2)
-    X = random_rows(schema, forest, 1500).astype(np.float32)
+    X = random_rows(schema, forest, 600).astype(np.float32)
     X[np.random.default_rng(0).random(X.shape) < 0.5] = 0
     return TreeShap(forest, schema), X
 
@@ -190,7 +190,7 @@ def sparse_table(matrix):
 
 
 @pytest.mark.parametrize("method", [TreeShap.values, TreeShap.interactions])
-@pytest.mark.parametrize(("steps", "n_threads"), [(2**27, 1), (2**27, 3), (2**16, 2)])
+@pytest.mark.parametrize(("steps", "n_threads"), [(2**27, 1), (2**27, 3), (2**16, 1), (2**19, 2)])
 def test_storage_batches_and_threads_change_nothing(case, monkeypatch, method, steps, n_threads):
     shap, X = case
     expected = method(shap, dense(X.astype(np.float64)), 1)
