@@ -3,6 +3,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt._columns import Columns
+from fastgbdt.data.table import Table
 
-def walk(tree: NDArray[Any], words: NDArray[np.uint32], columns: Columns) -> NDArray[np.int32]: ...
+class Router:
+    row_cost: float
+    def run(self, table: Table, out: NDArray[Any], from_baseline: bool, n_threads: int) -> None: ...
+
+def order_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]: ...
+def best_classes(scores: NDArray[np.float64], is_binary: bool) -> NDArray[np.intp]: ...

@@ -90,7 +90,9 @@ def reference_leaves(forest, X):
             x = X[rows, node["feature"]]
             if node["category_size"]:
                 words = forest.category_words[node["category_start"] :][: node["category_size"]]
-                left = np.isin(x, np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little")))
+                left = np.isin(
+                    np.floor(x), np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+                )
             else:
                 left = x <= node["threshold"]
             reached[rows] = node["left"] + 1 - np.where(np.isnan(x), node["missing_left"], left)

@@ -1,5 +1,5 @@
 """A fitted model: the schema, the trees and the link, behind one face."""
 
-from fastgbdt.model.model import Model
+from fastgbdt.model.model import Model, load
 
-__all__ = ["Model"]
+__all__ = ["Model", "load"]

@@ -1,27 +1,39 @@
 """The model that training, loading and converting all produce."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from fastgbdt._predictor import best_classes
 from fastgbdt.data.reading import Reader
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.table import Table
 from fastgbdt.losses.links import Link, get_link
+from fastgbdt.model import storage
+from fastgbdt.model.offsets import read_offset
+from fastgbdt.model.validation import check_classes, check_schema
 from fastgbdt.parallel.threads import count_threads
-from fastgbdt.trees.forest import Forest
+from fastgbdt.trees import file
+from fastgbdt.trees.forest import ARRAYS, Forest
 from fastgbdt.trees.predictor import Predictor
 
-Scores = NDArray[np.float64]
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Fitted trees, with all that is needed to use them. It is immutable, and threads can share it."""
+    """Fitted trees, with all that is needed to use them. It is immutable, and threads can share it.
+
+    ``X`` is an array, a sparse matrix, a dataframe, a dict of columns, one row as a dict, or a list of rows.
+    ``offset`` is added to the raw score, and under a log link ``exposure`` multiplies the prediction.
+    ``n_jobs`` limits the threads; by default a large call uses every core that the process may.
+    """
 
     schema: Schema
     forest: Forest
@@ -30,15 +42,30 @@ class Model:
     _: KW_ONLY
     classes: NDArray[Any] | None = None
     loss_parameters: Mapping[str, Any] = field(default_factory=dict)
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)  # of training; a file keeps a callable's name
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # saved with the trees
+
+    def __post_init__(self) -> None:
+        arrays: dict[str, Any] = {name: _read_only(getattr(self.forest, name)) for name in ARRAYS}
+        vars(self).update(
+            forest=replace(self.forest, **arrays),
+            classes=None if self.classes is None else _read_only(self.classes),
+            loss_parameters=MappingProxyType(dict(self.loss_parameters)),
+            parameters=MappingProxyType(dict(self.parameters)),
+            extras=MappingProxyType({name: _read_only(array) for name, array in self.extras.items()}),
+        )
+
+    # A fit makes several models and may use none of them, so these are made on first use.
 
     @cached_property
     def link(self) -> Link:
-        return get_link(self.link_name)
+        link = get_link(self.link_name)
+        check_classes(self.classes, link, self.forest.n_outputs)
+        return link
 
     @cached_property
     def reader(self) -> Reader:
+        check_schema(self.schema)
         return Reader(self.schema)
 
     @cached_property
@@ -46,29 +73,36 @@ class Model:
         return Predictor(self.forest, len(self.schema.features))
 
     def predict(
-        self,
-        X: Any,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        n_jobs: int | None = None,
+        self, X: Any, *, offset: Any = None, exposure: Any = None, n_jobs: int | None = None
     ) -> NDArray[Any]:
+        """The predicted value or the likeliest class: (rows,), or (rows, outputs) for several targets."""
         return self.predictions_from(self._scores(X, offset, exposure, n_jobs))
 
-    def predict_proba(self, X: Any, *, offset: ArrayLike | None = None, n_jobs: int | None = None) -> Scores:
+    def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> Floats:
+        """The probability of each of ``classes``: (rows, classes)."""
         return self.probabilities_from(self._scores(X, offset, None, n_jobs))
 
     def decision_function(
-        self,
-        X: Any,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        n_jobs: int | None = None,
-    ) -> Scores:
+        self, X: Any, *, offset: Any = None, exposure: Any = None, n_jobs: int | None = None
+    ) -> Floats:
+        """The raw score, before the link: (rows,), or (rows, outputs) if there are several."""
         return self.decisions_from(self._scores(X, offset, exposure, n_jobs))
 
+    def predict_survival(
+        self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None
+    ) -> Floats:
+        """The chance that each row outlives each of ``times``: (rows, times)."""
+        from fastgbdt.losses.survival import survival_curves
+
+        return survival_curves(
+            self.loss_name, self.extras, self._scores(X, offset, None, n_jobs)[:, 0], times
+        )
+
     def apply(self, X: Any, *, n_jobs: int | None = None) -> NDArray[np.int32]:
+        """The leaf that each row reaches in each tree, as a node number counted from the tree's root.
+
+        The shape is (rows, rounds), or for a classifier or several trees a round, (rows, rounds, trees).
+        """
         n_threads, forest = count_threads(n_jobs), self.forest
         leaves = self._predictor.leaves(self.reader.read(X, n_threads), n_threads)
         if self.link.kind == "values" and forest.trees_per_round == 1:
@@ -76,58 +110,93 @@ class Model:
         return leaves.reshape(len(leaves), forest.n_rounds, forest.trees_per_round)
 
     def staged_scores(
-        self,
-        X: Any,
-        *,
-        offset: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-        n_jobs: int | None = None,
-    ) -> Iterator[Scores]:
+        self, X: Any, *, offset: Any = None, exposure: Any = None, n_jobs: int | None = None
+    ) -> Iterator[Floats]:
+        """The raw scores, (rows, outputs), after each round. The next three methods finish them."""
         n_threads = count_threads(n_jobs)
         table = self.reader.read(X, n_threads)
-        scores = self._first_scores(table.n_rows, offset, exposure)
+        scores = np.tile(self.forest.baseline, (table.n_rows, 1))
+        if (total := read_offset(X, offset, exposure, self.link_name, self.forest.n_outputs)) is not None:
+            scores += total.T
         return (scores.copy() for _ in self._predictor.add_by_round(table, scores.T, n_threads))
 
-    def predictions_from(self, scores: Scores) -> NDArray[Any]:
+    def predictions_from(self, scores: Floats) -> NDArray[Any]:
+        """What ``predict`` returns for these raw scores."""
         link = self.link
         if link.kind == "values":
             return self.decisions_from(link.apply(scores))
         if link.kind == "labels":
-            codes = (scores > 0).astype(np.intp)
-        else:
-            codes = scores.argmax(1) if link.name == "softmax" else (scores[:, 0] > 0).astype(np.intp)
+            return (scores > 0).astype(np.intp)
+        codes = best_classes(scores, link.name != "softmax")
         return codes if self.classes is None else self.classes[codes]
 
-    def probabilities_from(self, scores: Scores) -> Scores:
+    def probabilities_from(self, scores: Floats) -> Floats:
+        """What ``predict_proba`` returns for these raw scores."""
         if self.link.kind == "values":
-            raise TypeError(f"A model with the loss {self.loss_name!r} gives no probabilities.")
+            raise TypeError(f"A model with the loss {self.loss_name!r} has no classes. Use predict.")
         return self.link.apply(scores)
 
     @staticmethod
-    def decisions_from(scores: Scores) -> Scores:
+    def decisions_from(scores: Floats) -> Floats:
+        """What ``decision_function`` returns for these raw scores."""
         return scores.ravel() if scores.shape[1] == 1 else scores
 
-    def raw_scores(self, table: Table, n_threads: int, offset: Scores | None = None) -> Scores:
-        scores = np.repeat(self.forest.baseline[:, None], table.n_rows, axis=1)
-        if offset is not None:
-            scores += offset
-        self._predictor.add(table, scores, n_threads)
+    def raw_scores(self, table: Table, n_threads: int, offset: Floats | None = None) -> Floats:
+        """The scores of features that are already read. They and ``offset`` are (outputs, rows)."""
+        scores = np.empty((self.forest.n_outputs, table.n_rows))
+        self._predictor.fill(table, scores, offset, n_threads)
+        return scores
+
+    def _scores(self, X: Any, offset: Any, exposure: Any, n_jobs: int | None) -> Floats:
+        reader, predictor = self.reader, self._predictor
+        if n_jobs == 0 or not (n_jobs is None or type(n_jobs) is int):
+            count_threads(n_jobs)  # for its errors: counting cores takes longer than predicting a row
+        if offset is None and exposure is None:
+            rows = reader.read_row(X) if type(X) is dict else X if reader.is_identity else None
+            if (scores := predictor.few_scores(rows)) is not None:
+                return scores
+        n_threads, n_outputs = count_threads(n_jobs), self.forest.n_outputs
+        table = reader.read(X, n_threads)
+        scores = np.empty((table.n_rows, n_outputs))
+        predictor.fill(
+            table, scores.T, read_offset(X, offset, exposure, self.link_name, n_outputs), n_threads
+        )
         return scores
 
     def first_rounds(self, n_rounds: int) -> "Model":
+        """The model as it was after ``n_rounds`` rounds, without ``extras``, which describe the last."""
         return replace(self, forest=self.forest.first_rounds(n_rounds), extras={})
 
-    def _scores(self, X: Any, offset: Any, exposure: Any, n_jobs: int | None) -> Scores:
-        n_threads = count_threads(n_jobs)
-        table = self.reader.read(X, n_threads)
-        scores = self._first_scores(table.n_rows, offset, exposure)
-        self._predictor.add(table, scores.T, n_threads)
-        return scores
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a ``.gbdt`` file. A file that is already there is replaced in one step."""
+        file.write(path, self.to_bytes())
 
-    def _first_scores(self, n_rows: int, offset: Any, exposure: Any) -> Scores:
-        scores = np.tile(self.forest.baseline, (n_rows, 1))
-        if offset is not None:
-            scores += np.reshape(offset, (n_rows, -1))
-        if exposure is not None:
-            scores += np.log(np.reshape(exposure, (n_rows, -1)))
-        return scores
+    def to_bytes(self) -> bytes:
+        """The contents of the file that ``save`` writes."""
+        return storage.to_bytes(self._checked())
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Model":
+        """The model that ``to_bytes`` described. No code is run from ``data``."""
+        return Model(
+            **storage.read_parts(data if type(data) is bytes else bytes(memoryview(data)))
+        )._checked()
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
+        return Model.from_bytes, (self.to_bytes(),)
+
+    def _checked(self) -> "Model":
+        """This model, or a ValueError if any part of it is unsound."""
+        _ = self.reader, self._predictor, self.link
+        return self
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a file that ``save`` wrote. No code is run from it, and any fault in it raises a ValueError."""
+    return Model.from_bytes(file.read(path))
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = np.asarray(array, order="C").view()
+    view.setflags(write=False)
+    return view

@@ -22,6 +22,16 @@ NODE = np.dtype(
     ]
 )
 
+# The type and the number of axes of each of a forest's arrays.
+ARRAYS: dict[str, tuple[Any, int]] = {
+    "baseline": (np.float64, 1),
+    "nodes": (NODE, 1),
+    "values": (np.float64, 2),
+    "tree_starts": (np.int64, 1),
+    "tree_outputs": (np.int32, 1),
+    "category_words": (np.uint32, 1),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Forest:
@@ -51,20 +61,23 @@ class Forest:
     def n_rounds(self) -> int:
         return self.n_trees // self.trees_per_round
 
-    def first_rounds(self, n_rounds: int) -> "Forest":
-        """The forest as it was after ``n_rounds`` rounds. It shares this one's memory."""
-        if not 0 <= n_rounds <= self.n_rounds:
-            raise ValueError(f"n_rounds must be from 0 to {self.n_rounds}, not {n_rounds}.")
-        n_trees = n_rounds * self.trees_per_round
-        nodes = self.nodes[: self.tree_starts[n_trees]]
-        n_words = (nodes["category_start"] + nodes["category_size"])[nodes["category_size"] > 0].max(
-            initial=0
-        )
+    def rounds(self, start: int, end: int) -> "Forest":
+        """The trees of a run of rounds, with the same baseline. They share this forest's memory."""
+        first, last = start * self.trees_per_round, end * self.trees_per_round
+        kept = slice(self.tree_starts[first], self.tree_starts[last])
+        nodes = self.nodes[kept]
+        set_ends = (nodes["category_start"] + nodes["category_size"])[nodes["category_size"] > 0]
         return replace(
             self,
             nodes=nodes,
-            values=self.values[: len(nodes)],
-            tree_starts=self.tree_starts[: n_trees + 1],
-            tree_outputs=self.tree_outputs[:n_trees],
-            category_words=self.category_words[:n_words],
+            values=self.values[kept],
+            tree_starts=self.tree_starts[first : last + 1] - kept.start,
+            tree_outputs=self.tree_outputs[first:last],
+            category_words=self.category_words[: set_ends.max(initial=0)],
         )
+
+    def first_rounds(self, n_rounds: int) -> "Forest":
+        """The forest as it was after ``n_rounds`` rounds."""
+        if not 0 <= n_rounds <= self.n_rounds:
+            raise ValueError(f"n_rounds must be from 0 to {self.n_rounds}, not {n_rounds}.")
+        return self.rounds(0, n_rounds)

@@ -2,21 +2,12 @@
 
 import numpy as np
 
-from fastgbdt.trees.forest import LEAF, NODE, Forest
-
-_LAYOUT = {
-    "baseline": (np.float64, 1),
-    "nodes": (NODE, 1),
-    "values": (np.float64, 2),
-    "tree_starts": (np.int64, 1),
-    "tree_outputs": (np.int32, 1),
-    "category_words": (np.uint32, 1),
-}
+from fastgbdt.trees.forest import ARRAYS, LEAF, Forest
 
 
 def check_forest(forest: Forest, n_features: int) -> None:
     """Raise a ValueError unless the forest is made of proper trees whose every index is in range."""
-    for name, (dtype, n_axes) in _LAYOUT.items():
+    for name, (dtype, n_axes) in ARRAYS.items():
         array = getattr(forest, name)
         _require(array.dtype == dtype and array.ndim == n_axes, f"{name} has the wrong type or shape")
     _check_sizes(forest)
@@ -44,7 +35,7 @@ def _check_sizes(forest: Forest) -> None:
         "a tree adds to an output that does not exist",
     )
     _require(
-        forest.trees_per_round >= 1 and forest.n_trees % forest.trees_per_round == 0,
+        1 <= forest.trees_per_round < 2**31 and forest.n_trees % forest.trees_per_round == 0,
         "the trees do not fill whole rounds",
     )
 

@@ -1,0 +1,194 @@
+import contextlib
+import copy
+import json
+import os
+import pickle
+import struct
+import zlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from forests import random_forest, random_schema
+from numpy.testing import assert_array_equal
+
+from fastgbdt import Model, load
+from fastgbdt.data.schema import Column, Feature, Schema
+from fastgbdt.data.table import Table
+from fastgbdt.trees import file
+
+ROWS = {
+    "âge": [0.5, None, -1.0] * 2,
+    "plan": ["a", "\0", None, "\ud800", "new", "a"],
+    7: [5, 2**63, 1] * 2,
+    "when": np.arange(6).astype("M8[us]"),
+}
+
+
+def rich_model():
+    columns = (
+        Column("âge"),
+        Column("plan", "category", np.array(["a", "\0", "\ud800"], object)),
+        Column(7, "category", np.array([5, 2**63], np.uint64)),
+        Column("when", "timestamp"),
+    )
+    lookup = np.array([0.1, -1, np.nan, 2])
+    schema = Schema(columns, (Feature(0), Feature(1, 3), Feature(2, 2), Feature(3), Feature(1, 0, lookup)))
+    return Model(
+        schema,
+        random_forest(schema, n_rounds=2, n_leaves=4, n_outputs=3),
+        "log_loss",
+        "softmax",
+        classes=np.array(["x", "y", "z"]),
+        loss_parameters={"n_classes": 3},
+        parameters={"tol": float("inf")},
+        extras={"state": np.array([[np.nan, 1]]), "empty": np.zeros((0, 2), np.int8), "one": np.array(True)},
+    )
+
+
+def sealed(data):
+    """The bytes with their length and checksum put right."""
+    body = struct.pack("<Q", len(data)) + bytes(data[24:])
+    return bytes(data[:12]) + struct.pack("<I", zlib.crc32(body)) + body
+
+
+def test_every_way_of_copying_keeps_every_part(tmp_path):
+    model = rich_model()
+    model.save(tmp_path / "model.gbdt")
+    data = (tmp_path / "model.gbdt").read_bytes()
+    assert data in pickle.dumps(model)
+    for other in (load(tmp_path / "model.gbdt"), pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert other.to_bytes() == data
+        assert_array_equal(other.predict_proba(ROWS), model.predict_proba(ROWS))
+        assert (other.parameters, other.loss_parameters) == (model.parameters, model.loss_parameters)
+        assert repr(other.schema) == repr(model.schema)
+        for name, array in model.extras.items():
+            assert_array_equal(other.extras[name], array, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f4", "U", "S", "O", "M8[us]", "m8[D]"])
+def test_classes_keep_their_type(dtype):
+    classes, schema = np.array([0, 1]).astype(dtype), random_schema()
+    model = Model(schema, random_forest(schema), "log_loss", "logit", classes=classes)
+    assert_array_equal(Model.from_bytes(model.to_bytes()).classes, classes, strict=True)
+
+
+def test_parameters_become_data_and_names():
+    parameters = {
+        "loss": np.mean,
+        "scoring": object(),
+        "seed": np.int64(3),
+        "cst": {0: [{2, 1}, np.arange(2)]},
+    }
+    stored = Model.from_bytes(replace(rich_model(), parameters=parameters).to_bytes()).parameters
+    assert stored == {"loss": "mean", "scoring": "object", "seed": 3, "cst": {"0": [[1, 2], [0, 1]]}}
+
+
+def test_objects_are_not_saved():
+    with pytest.raises(TypeError, match="extras/x"):
+        replace(rich_model(), extras={"x": np.array([print])}).to_bytes()
+
+
+def test_unknown_sections_and_keys_are_ignored():
+    description, arrays = file.unpack(data := rich_model().to_bytes())
+    later = file.pack(description | {"later": 1}, {**arrays, "later": np.zeros(3)})
+    assert Model.from_bytes(later).to_bytes() == data
+
+
+def test_truncated_altered_newer_and_foreign_files():
+    data = rich_model().to_bytes()
+    for length in range(len(data)):
+        with pytest.raises(ValueError, match="truncated"):
+            Model.from_bytes(data[:length])
+    for position in range(12, len(data)):
+        with pytest.raises(ValueError, match=r"damaged|truncated"):
+            Model.from_bytes(data[:position] + bytes([data[position] ^ 4]) + data[position + 1 :])
+    with pytest.raises(ValueError, match=r"format 2.*newer"):
+        Model.from_bytes(data[:8] + b"\2" + data[9:])
+    with pytest.raises(ValueError, match="not a fastgbdt model"):
+        Model.from_bytes(pickle.dumps(data))
+
+
+def loads_and_works(data):
+    """A file with a right checksum either is refused with a ValueError, or gives a model that works."""
+    try:
+        model = Model.from_bytes(data)
+    except ValueError:
+        return False
+    n_features = len(model.schema.features)
+    X = np.random.default_rng(0).choice([-1, 0, 1, 2, 1e9, np.nan], (70, n_features))
+    table, scores = Table(X, *X.shape), np.empty((2, model.forest.n_outputs, len(X)))
+    model._predictor._walker.run(table, scores[0], True, 1)
+    model._predictor._sieve.run(table, scores[1], True, 1)
+    assert_array_equal(*scores)
+    with contextlib.suppress(ValueError, TypeError):  # the columns may have changed
+        model.predict(ROWS)
+        model.predict({name: values[0] for name, values in ROWS.items()})
+        model.apply(ROWS)
+    return True
+
+
+def test_fuzzed_sections():
+    data, rng = rich_model().to_bytes(), np.random.default_rng(0)
+    start = 32 + struct.unpack_from("<Q", data, 24)[0]
+    outcomes = []
+    for _ in range(1500):
+        words = np.frombuffer(data, "<i4").copy()
+        places = rng.integers(start // 4, len(words), rng.integers(1, 4))
+        words[places] = rng.choice(
+            [-(2**31), -2, -1, 0, 1, 2, 3, 5, 7, 2**20, 0x7FF00000, 2**31 - 1], len(places)
+        )
+        outcomes.append(loads_and_works(sealed(words.tobytes())))
+    assert 0.1 < np.mean(outcomes) < 0.9
+
+
+def variants(value):
+    """A JSON value with each of its parts in turn removed, or replaced by each of some awkward ones."""
+    yield from (None, True, -1, 0, 1, 8, 2**70, 1.5, "", "category", "|O", "<i8", "json", [], [[]], {})
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield {other: value[other] for other in value if other != key}
+            yield from (value | {key: variant} for variant in variants(item))
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield value[:index] + value[index + 1 :]
+            yield from ([*value[:index], variant, *value[index + 1 :]] for variant in variants(item))
+
+
+def test_fuzzed_headers():
+    data = rich_model().to_bytes()
+    end = 32 + struct.unpack_from("<Q", data, 24)[0]
+    headers = [json.dumps(variant).encode() for variant in variants(json.loads(data[32:end]))]
+    outcomes = []
+    for header in [*headers, b"[" * 100_000, b"\xff", b"9" * 10_000]:
+        header += b" " * (-len(header) % 8)
+        outcomes.append(
+            loads_and_works(sealed(data[:24] + struct.pack("<Q", len(header)) + header + data[end:]))
+        )
+    assert 0 < np.mean(outcomes) < 0.5
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError("The disk is full.")
+
+    path = tmp_path / "model.gbdt"
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="full"):
+        rich_model().save(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")
+    with pytest.raises(ValueError, match="not a file"):
+        rich_model().save(tmp_path)
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        rich_model().save(tmp_path / "absent" / "model.gbdt")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and permissions")
+def test_saving_keeps_links_and_permissions(tmp_path):
+    path, link = tmp_path / "model.gbdt", tmp_path / "link"
+    path.touch(0o600)
+    link.symlink_to(path)
+    rich_model().save(link)
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
+    assert path.read_bytes() == rich_model().to_bytes()
