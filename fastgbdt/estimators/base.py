@@ -13,12 +13,13 @@ from sklearn.utils import check_random_state
 
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.progress import ProgressBar
-from fastgbdt.boosting.settings import Purpose, Settings
+from fastgbdt.boosting.settings import Settings
 from fastgbdt.boosting.stopping import Deadline, EarlyStopping
 from fastgbdt.boosting.training import Training
 from fastgbdt.callbacks import Callback, Checkpoint
 from fastgbdt.data.targets import read_numbers
 from fastgbdt.estimators.fitted import FittedGBDT
+from fastgbdt.estimators.foreign import adapt_loss
 from fastgbdt.estimators.holdout import Codes, hold_out
 from fastgbdt.estimators.inputs import Inputs, check_twins
 from fastgbdt.estimators.parameters import Parameters
@@ -126,8 +127,9 @@ class BaseGBDT(Parameters, FittedGBDT):
             if validation.target.y.shape[:-1] != data.target.y.shape[:-1]:
                 raise ValueError("y_val must have as many columns as y.")
         elif stops_early and values["validation_fraction"] is not None:
-            key = settings.key(Purpose.HOLDOUT)
-            data, validation = hold_out(data, self._strata(data.target), values["validation_fraction"], key)
+            data, validation = hold_out(
+                data, self._strata(data.target), values["validation_fraction"], settings
+            )
         training = Training(
             data, loss, settings, validation=validation, init_model=start, classes=classes,
             parameters=values, n_threads=n_threads,
@@ -219,7 +221,7 @@ class BaseGBDT(Parameters, FittedGBDT):
 
     def _make_loss(self, values: dict[str, Any], classes: Classes, n_targets: int) -> Loss:
         options = {name: values[name] for name in LOSS_OPTIONS if name in values}
-        return make_loss(self.loss, n_targets=n_targets, **options)
+        return make_loss(adapt_loss(self.loss), n_targets=n_targets, **options)
 
     def _weigh(self, data: Dataset, classes: Classes) -> Dataset:
         return data
@@ -227,6 +229,13 @@ class BaseGBDT(Parameters, FittedGBDT):
     def _strata(self, target: Target) -> Codes | None:
         """The kinds of row that a split keeps in proportion."""
         return None
+
+    def get_metadata_routing(self) -> Any:
+        """What this estimator asks a pipeline or a search to pass on to it."""
+        requests = super().get_metadata_routing()
+        if hasattr(requests.fit, "add_auto_request"):  # from scikit-learn 1.10
+            requests.fit.add_auto_request(*(f"{name}_val" for name in Inputs._fields))
+        return requests
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data.targets import read_labels
 from fastgbdt.estimators.base import BaseGBDT, Classes
+from fastgbdt.estimators.foreign import adapt_loss
 from fastgbdt.estimators.holdout import Codes, counted_rows
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import DICT, documented, parameter, real
@@ -59,7 +60,8 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
         return (classes if len(np.atleast_2d(codes)) == 1 else None), codes
 
     def _make_loss(self, values: dict[str, Any], classes: Classes, n_targets: int) -> Loss:
-        return make_loss(self.loss, n_classes=2 if classes is None else len(classes), n_targets=n_targets)
+        n_classes = 2 if classes is None else len(classes)
+        return make_loss(adapt_loss(self.loss), n_classes=n_classes, n_targets=n_targets)
 
     def _strata(self, target: Target) -> Codes | None:
         return target.y.astype(np.uint16) if target.y.ndim == 1 else None

@@ -1,13 +1,17 @@
 """Choose rows to hold out, in proportion to the classes and without dividing a group."""
 
+import contextlib
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn.model_selection import train_test_split
+
 from fastgbdt import _random
 from fastgbdt.boosting.preparation import Dataset, Rows
+from fastgbdt.boosting.settings import Purpose, Settings
 
 Codes = NDArray[np.integer[Any]]
 
@@ -18,24 +22,36 @@ def counted_rows(data: Dataset) -> Rows:
     return rows if data.target.weights is None else rows[data.target.weights[rows] > 0]
 
 
-def hold_out(data: Dataset, strata: Codes | None, size: float, key: int) -> tuple[Dataset, Dataset | None]:
+def hold_out(
+    data: Dataset, strata: Codes | None, size: float, settings: Settings
+) -> tuple[Dataset, Dataset | None]:
     """Training and validation rows. ``size`` is a share, or an integer number of rows.
 
     There are no validation rows if none can be spared.
     """
-    rows, groups = counted_rows(data), data.target.groups
+    rows = counted_rows(data)
     if isinstance(size, int) and size >= len(rows):
         raise ValueError(f"validation_fraction={size} must be less than the number of rows, {len(rows)}.")
-    is_held = choose_rows(
-        len(rows),
-        size if isinstance(size, int) else math.ceil(size * len(rows)),
-        None if strata is None else strata[rows],
-        None if groups is None else groups[rows],
-        key,
-    )
+    n_held = size if isinstance(size, int) else math.ceil(size * len(rows))
+    strata, groups = (None if codes is None else codes[rows] for codes in (strata, data.target.groups))
+    is_held = _as_scikit_learn(len(rows), n_held, strata, settings.seed) if groups is None else None
+    if is_held is None:
+        is_held = choose_rows(len(rows), n_held, strata, groups, settings.key(Purpose.HOLDOUT))
     if not is_held.any():
         return data, None
     return Dataset(data.X, data.target, rows[~is_held]), Dataset(data.X, data.target, rows[is_held])
+
+
+def _as_scikit_learn(n_rows: int, n_held: int, strata: Codes | None, seed: int) -> NDArray[np.bool_] | None:
+    """The rows that its booster holds out under this seed, unless a stratum is too small for its method."""
+    state = np.random.RandomState(seed).randint(2**32 - 1, dtype=np.uint64)
+    with contextlib.suppress(ValueError):
+        kept, held = train_test_split(
+            np.arange(n_rows), test_size=n_held, stratify=strata, random_state=state
+        )
+        if strata is None or np.bincount(strata[kept], minlength=strata.max() + 1)[strata[held]].all():
+            return np.bincount(held, minlength=n_rows) > 0
+    return None
 
 
 def choose_rows(

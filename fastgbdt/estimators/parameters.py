@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgbdt.estimators.rules import BOOLEAN, DICT, FUNCTION, LIST, instance, integer, parameter, real
+from fastgbdt.estimators.rules import BOOLEAN, DICT, FUNCTION, LIST, SHARE, instance, integer, parameter, real
 from fastgbdt.losses import LOSS_NAMES, Loss
 
 
@@ -48,7 +48,7 @@ class Parameters:
         0.0, real("[0, inf)"),
         help="The cost of a leaf when a grown tree is pruned, in units of mean training loss.")
     max_features: float = parameter(
-        1.0, real("(0, 1]"),
+        1.0, SHARE,
         help="The share of the features that each split chooses from.")
     max_bins: int = parameter(
         255, integer(2, 65_535),

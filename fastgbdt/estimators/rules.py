@@ -1,10 +1,10 @@
 """How a parameter is declared: its default, the values it allows, and a line of help."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 import numbers
-import sys
 import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -28,7 +28,9 @@ class Rule(NamedTuple):
 
 def integer(low: float, high: float = math.inf) -> Rule:
     def accepts(value: Any) -> bool:
-        return isinstance(value, numbers.Integral) and low <= int(value) <= high
+        return (
+            isinstance(value, numbers.Integral) and not isinstance(value, bool) and low <= int(value) <= high
+        )
 
     limits = f" from {low:,} to {high:,}" if high < math.inf else f" from {low}" if low > -math.inf else ""
     return Rule(f"an integer{limits}", accepts, int)
@@ -40,9 +42,11 @@ def real(interval: str) -> Rule:
     closed_ends = [end for end, mark in ((low, interval[0]), (high, interval[-1])) if mark in "[]"]
 
     def accepts(value: Any) -> bool:
-        if not isinstance(value, numbers.Real) or not abs(value) <= sys.float_info.max:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
             return False
-        return low < float(value) < high or value in closed_ends
+        with contextlib.suppress(OverflowError):
+            return low < float(value) < high or value in closed_ends
+        return False
 
     return Rule(f"a number in {interval}", accepts, float)
 
@@ -52,6 +56,10 @@ def instance(text: str, *types: type) -> Rule:
 
 
 BOOLEAN = Rule("a boolean", lambda value: isinstance(value, bool | np.bool_), bool)
+# To some libraries an integer is a number of things, so 1 must not pass for the share 1.0.
+SHARE = Rule(
+    "a float in (0, 1]", lambda value: isinstance(value, float | np.floating) and 0 < value <= 1, float
+)
 FUNCTION = Rule("a function", callable)
 LIST = Rule("a list", lambda value: hasattr(value, "__len__") and not isinstance(value, str | bytes | dict))
 DICT = instance("a dict", dict)

@@ -1,0 +1,85 @@
+"""Run scikit-learn's own tests of its histogram boosters, from its installed wheel, against our classes.
+
+    python tests/estimators/scikit_learn_suite.py [pytest options]
+
+It exits with 0 if every test passes or is accounted for in `EXPECTED`. Errors must be of the type that a
+test asks for, but may be worded otherwise. The accounts are for scikit-learn 1.10.
+"""
+
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import sklearn.ensemble
+from numpy.lib import recfunctions
+
+from fastgbdt import GBDTClassifier, GBDTRegressor
+from fastgbdt.trees.forest import LEAF
+
+MODULES = [
+    f"sklearn.ensemble._hist_gradient_boosting.tests.test_{name}"
+    for name in ("gradient_boosting", "warm_start", "monotonic_constraints")
+]
+
+PRIVATE = "looks at a private part that has no counterpart"
+EXPECTED = {}
+
+
+def tree_view(nodes, values):
+    depths = [0] * len(nodes)
+    for node, left in enumerate(nodes["left"]):
+        if nodes["feature"][node] != LEAF:
+            depths[left] = depths[left + 1] = depths[node] + 1
+    return SimpleNamespace(
+        nodes=recfunctions.append_fields(nodes, "value", values[:, 0], usemask=False),
+        get_max_depth=lambda: max(depths),
+        get_n_leaf_nodes=lambda: (nodes["feature"] == LEAF).sum(),
+    )
+
+
+class PrivateViews:
+    """The private attributes through which those tests watch public behaviour."""
+
+    @property
+    def _random_seed(self):
+        return self.random_state_
+
+    def _raw_predict(self, X):
+        return self.model_.decision_function(X).reshape(len(X), -1)
+
+    @property
+    def _predictors(self):
+        forest, width = self.model_.forest, self.n_trees_per_iteration_
+        spans = map(slice, forest.tree_starts, forest.tree_starts[1:])
+        trees = [tree_view(forest.nodes[span], forest.values[span]) for span in spans]
+        return [trees[first : first + width] for first in range(0, len(trees), width)]
+
+
+class Regressor(PrivateViews, GBDTRegressor):
+    pass
+
+
+class Classifier(PrivateViews, GBDTClassifier):
+    pass
+
+
+class Accounts:
+    def pytest_collection_modifyitems(self, items):
+        for item in items:
+            if reason := EXPECTED.get(item.name) or EXPECTED.get(item.originalname):
+                item.add_marker(pytest.mark.xfail(reason=reason))
+
+
+def main(options):
+    raises = pytest.raises
+    with (
+        mock.patch.object(sklearn.ensemble, "HistGradientBoostingRegressor", Regressor),
+        mock.patch.object(sklearn.ensemble, "HistGradientBoostingClassifier", Classifier),
+        mock.patch.object(pytest, "raises", lambda kind, match=None: raises(kind)),
+    ):
+        return pytest.main(["-q", "-p", "no:cacheprovider", "--pyargs", *MODULES, *options], [Accounts()])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
