@@ -44,7 +44,7 @@ def test_explanation_holds_the_users_values(model, frame):
     shown = explanation.display_data[rows.index]
     assert list(shown[:, 3]) == list(rows["zip"])
     assert list(map(pd.Timestamp, shown[:, 4])) == list(rows["joined"])
-    assert list(map(pd.Timestamp, shown[:, 5])) == list(rows["seen"])
+    assert list(shown[:, 5]) == list(rows["seen"].dt.tz_convert("UTC").dt.strftime("%Y-%m-%d UTC"))
 
 
 @pytest.mark.parametrize("n_rows", [1, 3, 7, 20])
