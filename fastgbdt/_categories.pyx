@@ -14,7 +14,7 @@ cdef enum:
 
 def encode_text(values):
     """The code of each object in a 1-D array, -1 if it is not text, and the texts in the order of codes."""
-    cdef object[::1] objects = np.require(values, object, "CW")
+    cdef object[::1] objects = np.require(values, object, ["C", "W"])
     result = np.empty(len(values), np.int32)
     cdef int32_t[::1] codes = result
     # Readers of files reuse one object for equal strings, and an address is quicker to compare than text.

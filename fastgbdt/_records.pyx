@@ -22,7 +22,8 @@ cdef class Field:
         """A column of categories has `codes`, and one of `outputs` for each code and then for missing."""
         if codes is not None and (outputs is None or max(codes.values(), default=-1) + 1 >= len(outputs)):
             raise ValueError("A column's lookup must have an entry for each category, and one more.")
-        self.key, self.kind, self.codes, self.outputs, self.read_scalar = key, kind, codes, outputs, read_scalar
+        self.key, self.kind, self.read_scalar = key, kind, read_scalar
+        self.codes, self.outputs = codes, outputs
         self.is_text, self.is_number = kind == "text", kind == "number"
 
     cdef bint read(self, value, double* out) except -1:
@@ -36,7 +37,7 @@ cdef class Field:
         if self.codes is None:
             out[0] = value
         else:
-            out[0] = self.outputs[self.codes.get(value, self.outputs.shape[0] - 1)]
+            out[0] = self.outputs[<Py_ssize_t>self.codes.get(value, self.outputs.shape[0] - 1)]
         return True
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 import enum
-import numbers
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ _ZONED_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 # Other libraries' types go by name, so that reading objects imports none of them.
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _LABEL_TYPES = {"Interval", "UUID"}
+_PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32}
 
 
 def native(array: NDArray[Any]) -> NDArray[Any]:
@@ -64,9 +65,9 @@ def read_scalar(value: Any, label: str) -> tuple[CellKind | None, Any]:
     if isinstance(value, np.datetime64 | np.timedelta64):
         cells = read_array(np.array([value]), label)
         return None if np.isnat(value) else cells.kind, cells.values[0]
-    if isinstance(value, numbers.Integral | np.bool_):
+    if isinstance(value, Integral | np.bool_):
         return "number", int(value)
-    if isinstance(value, numbers.Real) or type(value).__name__ == "Decimal":
+    if isinstance(value, Real) or type(value).__name__ == "Decimal":
         number = float(value)
         is_large_integer = LARGEST_EXACT_INTEGER <= abs(number) < np.inf and value == int(value)
         return "number" if number == number else None, int(value) if is_large_integer else number
@@ -95,18 +96,19 @@ def _read_time(value: Any) -> tuple[CellKind, float]:
 def _read_objects(objects: NDArray[Any], label: str) -> Cells:
     codes, texts = _categories.encode_text(objects)
     if not len(texts):
-        return _read_plain_numbers(objects) or _read_one_by_one(objects, label)
+        numbers = plain_numbers(objects)
+        return _read_one_by_one(objects, label) if numbers is None else Cells("number", numbers)
     others = objects[codes < 0]
     if len(others) and not _read_objects(others, label).is_all_missing():
         return _read_one_by_one(objects, label)
     return Cells("text", texts, codes)
 
 
-def _read_plain_numbers(objects: NDArray[Any]) -> Cells | None:
-    """Leave the commonest kinds of number to NumPy, which is twenty times as fast as ``read_scalar``."""
-    types = set(map(type, objects))
-    if not types <= {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32}:
+def plain_numbers(objects: NDArray[Any]) -> NDArray[Any] | None:
+    """The objects as numbers if NumPy can convert them exactly, which is far faster than ``read_scalar``."""
+    if not all(map(_PLAIN_TYPES.__contains__, map(type, objects))):
         return None
+    types = set(map(type, objects))
     try:
         floats = objects.astype(np.float64)
     except OverflowError:
@@ -114,7 +116,7 @@ def _read_plain_numbers(objects: NDArray[Any]) -> Cells | None:
     if types & {int, np.int64} and (np.abs(floats) >= LARGEST_EXACT_INTEGER).any():
         return None
     is_whole = types <= {int, np.int64, np.int32}
-    return Cells("number", floats.astype(bool if types == {bool} else np.int64 if is_whole else np.float64))
+    return floats.astype(bool if types == {bool} else np.int64 if is_whole else np.float64, copy=False)
 
 
 def _read_one_by_one(objects: NDArray[Any], label: str) -> Cells:

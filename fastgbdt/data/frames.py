@@ -8,14 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.data.arrays import read_array
-from fastgbdt.data.cells import CellKind, Cells, microseconds, no_values, refusal, with_gaps
+from fastgbdt.data.cells import (
+    LARGEST_EXACT_INTEGER,
+    CellKind,
+    Cells,
+    microseconds,
+    no_values,
+    refusal,
+    with_gaps,
+)
+
+_MOST_CELLS_TO_COPY = 2**21
+# NumPy's letter for each plain type of number, by its name in polars and pyarrow.
+_NUMBER_KINDS = {
+    **dict.fromkeys(["float32", "float64", "float", "double"], "f"),
+    **{f"{name}{bits}": name[0] for name in ("int", "uint") for bits in (8, 16, 32, 64)},
+}
 
 
-def open_frame(X: Any) -> tuple[list[Any], int, Callable[[int], Any]] | None:
-    """A dataframe's labels, its number of rows and a function from a position to that column."""
+def open_frame(X: Any) -> tuple[list[Any], int, NDArray[Any] | Callable[[int], Any]] | None:
+    """A dataframe's labels, its number of rows, and its values: a matrix, or each column by its position."""
     if nw.dependencies.is_pandas_dataframe(X):
-        # By position, since labels may repeat. One pass over the columns is far quicker than indexing.
-        return X.columns.tolist(), len(X), [series for _, series in X.items()].__getitem__
+        return X.columns.tolist(), len(X), _open_pandas(X)
     if nw.dependencies.is_polars_dataframe(X):
         return X.columns, len(X), X.to_series
     if hasattr(X, "column_names") and hasattr(X, "column"):  # a pyarrow table or record batch
@@ -28,7 +42,18 @@ def open_frame(X: Any) -> tuple[list[Any], int, Callable[[int], Any]] | None:
     return frame.columns, len(frame), lambda position: frame[:, position].to_native()
 
 
-def as_series(values: Any) -> "nw.Series[Any] | None":
+def _open_pandas(frame: Any) -> Any:
+    # pandas takes 10 us to hand out a column, which would double the time of a small prediction.
+    if frame.size <= _MOST_CELLS_TO_COPY:
+        dtypes = frame.dtypes.tolist()
+        if dtypes and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
+            matrix = frame.to_numpy()
+            if len(set(dtypes)) == 1 or not (np.abs(matrix) >= LARGEST_EXACT_INTEGER).any():
+                return matrix
+    return [series for _, series in frame.items()].__getitem__
+
+
+def _as_series(values: Any) -> "nw.Series[Any] | None":
     if type(values).__module__.startswith("pyarrow") and hasattr(values, "buffers"):
         import pyarrow
 
@@ -43,13 +68,25 @@ def as_series(values: Any) -> "nw.Series[Any] | None":
 
 def read_series(values: Any, label: str) -> Cells:
     """Read any library's series. Errors call it ``label``."""
-    if isinstance(getattr(values, "dtype", None), np.dtype):
+    declared = getattr(values, "dtype", None)
+    if declared is None:
+        declared = getattr(values, "type", None)
+    if isinstance(declared, np.dtype):
         return read_array(np.asarray(values.values if hasattr(values, "iloc") else values), label)
-    series = as_series(values)
+    # Plain numbers skip the 25 us that narwhals takes. Integers with gaps come out as floats, and go on.
+    kind = _NUMBER_KINDS.get(str(declared).lower())
+    if kind:
+        array = values.to_numpy() if hasattr(values, "to_physical") else np.asarray(values)
+        if array.dtype.kind == kind:
+            return read_array(array, label)
+    if hasattr(declared, "pyarrow_dtype"):
+        values = values.array if hasattr(values, "array") else values
+        return read_series(values.__arrow_array__(), label)
+    series = _as_series(values)
     if series is None:
         raise refusal(label, type(values).__name__)
     dtype = series.dtype
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
+    if dtype in (nw.String, nw.Categorical, nw.Enum) and len(series):
         return _read_categories(series, label)
     if dtype.is_numeric() or dtype == nw.Boolean:
         return _read_numbers(series, label)
@@ -84,8 +121,8 @@ def _read_times(series: "nw.Series[Any]", label: str) -> Cells:
     if getattr(series.dtype, "time_zone", None):
         kind = "zoned timestamp"
     native = series.to_native()
-    if series.implementation.is_pandas_like():
-        native = native.array.__arrow_array__() if hasattr(native.dtype, "pyarrow_dtype") else native.values
+    if series.implementation.is_pandas_like() and kind == "zoned timestamp":
+        native = native.dt.tz_convert(None)
     times = np.asarray(native)  # in UTC
     return Cells(kind, microseconds(times)) if times.dtype.kind in "Mm" else read_array(times, label)
 
@@ -106,18 +143,17 @@ def _read_categories(series: "nw.Series[Any]", label: str) -> Cells:
         return read_array(np.asarray(native, object), label)
     if len(dictionary) > len(codes):
         # A few rows of a categorical should not pay for all its categories.
-        used, positions = np.unique(np.append(codes, -1), return_inverse=True)
-        codes, dictionary = positions[:-1] - 1, _take(dictionary, used[1:])
+        used, positions = np.unique(np.append(codes, np.int32(-1)), return_inverse=True)
+        codes = positions[:-1] - 1
+        dictionary = dictionary.take(used[1:]) if hasattr(dictionary, "take") else dictionary[used[1:]]
     if is_text:
         return Cells("text", np.asarray(dictionary, object), codes)
     return read_series(dictionary, label).take(codes)._replace(is_categorical=True)
 
 
-def _take(dictionary: Any, positions: NDArray[Any]) -> Any:
-    return dictionary.take(positions) if hasattr(dictionary, "take") else dictionary[positions]
-
-
 def _encode_arrow(chunks: Any) -> tuple[NDArray[Any], Any]:
+    if chunks.type == "string_view":  # few of Arrow's functions take views
+        chunks = chunks.cast("large_string")
     encoded = chunks.dictionary_encode().combine_chunks()
     codes = encoded.indices.cast("int32")
     return (codes.fill_null(-1) if codes.null_count else codes).to_numpy(), encoded.dictionary
@@ -126,6 +162,9 @@ def _encode_arrow(chunks: Any) -> tuple[NDArray[Any], Any]:
 def _encode_polars(series: Any) -> tuple[NDArray[Any], Any]:
     import polars
 
-    if series.dtype != polars.Enum:
-        series = series.cast(polars.Enum(series.unique().drop_nulls().cast(polars.String)))
-    return series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy(), series.dtype.categories
+    if series.dtype == polars.String:
+        # Categories of its own, since a plain Categorical adds to a set that the user's columns share.
+        series = series.cast(polars.Categorical(polars.Categories.random()))
+    dictionary = series.dtype.categories
+    codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
+    return codes, dictionary if series.dtype == polars.Enum else dictionary.to_series()

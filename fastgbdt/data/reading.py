@@ -13,7 +13,7 @@ from fastgbdt.data.arrays import read_scalar
 from fastgbdt.data.categories import Codebook, code_values
 from fastgbdt.data.cells import Cells, no_values
 from fastgbdt.data.schema import Feature, Schema
-from fastgbdt.data.sources import Name, Source, column_label, open_source
+from fastgbdt.data.sources import MAX_ROWS, Name, Source, column_label, open_source
 from fastgbdt.data.table import Table
 
 _NATIVE_NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefdg"))
@@ -32,7 +32,7 @@ class Reader:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         columns, features = schema.columns, schema.features
-        names = [column.name for column in columns if column.name is not None]
+        names = tuple(column.name for column in columns if column.name is not None)
         self._n_columns = len(columns)
         self._has_names = len(names) == len(columns)
         self._keys: Sequence[Name] = names if self._has_names else range(len(columns))
@@ -49,7 +49,7 @@ class Reader:
         """The features of every row of ``X``."""
         if self.is_identity and type(X) is np.ndarray and X.ndim == 2 and X.dtype in _NATIVE_NUMBERS:
             n_rows, n_columns = X.shape
-            if n_columns == self._n_columns:
+            if n_columns == self._n_columns and n_rows <= MAX_ROWS:
                 return Table(X, n_rows, n_columns)
         records = X if isinstance(X, list | tuple) else (X,)
         is_keyed = bool(records) and isinstance(records[0], Mapping)
@@ -57,7 +57,9 @@ class Reader:
             return Table(rows, *rows.shape)
         source = open_source(X)
         is_named = is_keyed or (self._has_names and source.names is not None)
-        places = self._match_names(source) if is_named else self._match_positions(source)
+        places = (
+            self._match_names(source) if is_named else self._match_positions(source, hasattr(X, "columns"))
+        )
         if self.is_identity and source.matrix is not None and places == range(source.n_columns):
             return Table(source.matrix, source.n_rows, source.n_columns)
         return self._read_features(source, places, n_threads)
@@ -79,29 +81,34 @@ class Reader:
 
     def _match_names(self, source: Source) -> Sequence[int]:
         """Where each of the schema's columns is in ``source``."""
+        if source.names == self._keys:
+            return range(self._n_columns)
         given = dict(zip(source.names or range(source.n_columns), range(source.n_columns), strict=True))
         if any(key not in given for key in self._keys):
             # LightGBM stores "unit price" as "unit_price", and a converted model keeps that name.
-            spaced = [name for name in given if isinstance(name, str) and name not in set(self._keys)]
-            given = {name.replace(" ", "_"): given[name] for name in spaced} | given
+            spare = sorted(name for name in given.keys() - self._keys if isinstance(name, str))
+            given = {name.replace(" ", "_"): given[name] for name in spare} | given
         if absent := [key for key in self._keys if key not in given]:
             more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
             advice = "Add them, with None for missing values" if self._has_names else "Pass rows as lists"
             raise ValueError(f"X lacks the columns {absent[:10]}{more}, which training had. {advice}.")
         return [given[key] for key in self._keys]
 
-    def _match_positions(self, source: Source) -> Sequence[int]:
+    def _match_positions(self, source: Source, is_frame: bool) -> Sequence[int]:
         positions = range(self._n_columns)
         if source.n_columns != self._n_columns:
             raise ValueError(
                 f"X has {source.n_columns} features, but Model is expecting {self._n_columns} features as "
                 "input."
             )
-        labels = source.names or self._keys
-        if source.names and set(labels) == set(positions):
+        if (
+            is_frame
+            and (source.names or self._has_names)
+            and set(source.names or self._keys) == set(positions)
+        ):
             warnings.warn(
-                "X has the column labels 0 to n-1 out of order. Training had no names, so the columns match "
-                "by position.",
+                "X has the column labels 0 to n-1 in another order than training had. In their own order "
+                "they are not names, so the columns match by position.",
                 stacklevel=2,
             )
         return positions
@@ -112,6 +119,7 @@ class Reader:
             return self._codebooks[position].encode(cells) if position in self._codebooks else cells.numbers()
 
         unread = range(self._n_columns) if source.matrix is None else self._not_numbers
+        n_threads = n_threads if len(self._not_numbers) > 1 else 1  # numbers are read in place
         values = dict(zip(unread, source.map(read_column, unread, n_threads), strict=True))
         parts: list[int | NDArray[Any]] = []
         for feature in self.schema.features:

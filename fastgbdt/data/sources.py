@@ -1,5 +1,6 @@
 """Open any kind of table, so that its columns can be read one at a time."""
 
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.data import sparse
-from fastgbdt.data.arrays import native, read_array
+from fastgbdt.data.arrays import native, plain_numbers, read_array
 from fastgbdt.data.cells import Cells
 from fastgbdt.data.table import SparseMatrix, Table
 
@@ -95,14 +96,15 @@ def open_source(X: Any) -> Source:
     frame = open_frame(X)
     if frame is None:
         return _open_array(np.asarray(X))
-    labels, n_rows, column = frame
+    labels, n_rows, values = frame
     _check_shape((n_rows, len(labels)))
-    return Source(n_rows, len(labels), column, read_names(labels))
+    source = _open_array(values) if isinstance(values, np.ndarray) else Source(n_rows, len(labels), values)
+    return source._replace(names=read_names(labels))
 
 
 def read_names(labels: Iterable[Any]) -> tuple[Name, ...] | None:
     """Labels as text or integers, or ``None`` if they only count the columns."""
-    names = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
+    names = tuple([int(label) if isinstance(label, (int, np.integer)) else str(label) for label in labels])
     if len(set(names)) < len(names):
         repeated = next(name for name, count in Counter(names).items() if count > 1)
         raise ValueError(f"Column {repeated!r} is duplicated. Rename or drop one of them.")
@@ -125,7 +127,10 @@ def _open_array(array: NDArray[Any]) -> Source:
         _check_shape((len(array), len(fields)))
         return Source(len(array), len(fields), lambda position: array[fields[position]], fields)
     _check_shape(array.shape)
-    if type(array) is not np.ndarray:
+    if type(array) is np.ndarray and array.dtype == object:
+        numbers = plain_numbers(array.ravel())
+        array = array if numbers is None else numbers.reshape(array.shape)
+    elif type(array) is not np.ndarray:
         plain = np.asarray(array)
         array = np.ma.MaskedArray(plain, np.ma.getmask(array)) if np.ma.is_masked(array) else plain
     is_plain = type(array) is np.ndarray and array.dtype.kind in "biuf"
@@ -142,20 +147,15 @@ def _stack_rows(rows: Sequence[Any]) -> NDArray[Any]:
         return np.array(rows)
     if not all(is_vector(row) for row in rows):
         return np.fromiter(rows, object, len(rows))
-    stacked = np.empty((len(rows), len(rows[0])), object)
     for number, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise ValueError(f"Row {number} has {len(row)} values, but row 0 has {len(rows[0])}.")
-        stacked[number] = np.fromiter(row, object, len(row))
-    return stacked
+    return np.fromiter(itertools.chain.from_iterable(rows), object).reshape(len(rows), len(rows[0]))
 
 
 def is_vector(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping) and _has_axes(value)
-
-
-def _has_axes(value: Any) -> bool:
-    return bool(getattr(value, "ndim", 1))
+    has_length = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+    return has_length and not isinstance(value, str | bytes | Mapping | set | frozenset)
 
 
 def _open_mapping(mapping: Mapping[Any, Any]) -> Source:

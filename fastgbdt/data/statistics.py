@@ -17,7 +17,7 @@ MAX_STATISTICS = 8
 # How many average rows' worth of hessian pulls a category toward zero.
 _PRIORS = (1.0, 4.0, 16.0, 64.0, 256.0)
 # Standard errors by which a statistic must help on held-out folds.
-_LEAST_EVIDENCE = 2.0
+_LEAST_EVIDENCE = 3.0
 
 
 class Encoding(NamedTuple):

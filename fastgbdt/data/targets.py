@@ -3,7 +3,6 @@
 Each function takes the ``X`` that the values belong to, and the ``name`` that errors give them.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ MAX_CLASSES = 1024
 
 
 def count_rows(X: Any) -> int:
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) == 2:
         return int(shape[0])
     return len(X) if isinstance(X, list | tuple) else open_source(X).n_rows
@@ -134,10 +133,10 @@ def _read_columns(values: Any, X: Any, name: str) -> tuple[list[Cells], bool]:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
     if hasattr(values, "tocsr"):
         values = values.toarray()
-    elif not is_vector(values) or isinstance(values, set | frozenset):
+    elif not is_vector(values):
         values = np.asarray(values)
     if isinstance(values, list | tuple):
-        n_axes = 2 if values and is_vector(values[0]) and not isinstance(values[0], Mapping) else 1
+        n_axes = 2 if values and is_vector(values[0]) else 1
     else:
         n_axes = len(getattr(values, "shape", [0]))
     if n_axes not in (1, 2):
