@@ -58,9 +58,8 @@ def test_a_row_never_sees_its_own_target(random):
 @pytest.mark.parametrize("n_categories", [300, 3000, 10**9])
 def test_noise_and_unique_ids_get_no_statistic(random, n_categories):
     X = random.integers(0, n_categories, (N_ROWS, 1))
-    y = random.normal(size=N_ROWS)
-    features = prepare(X, y - y.mean(), [0])[1]
-    assert_array_equal(prepare(X, random.permutation(y - y.mean()), [0])[1], features)
+    fits = [prepare(X, y - y.mean(), [0]) for y in random.normal(size=(50, N_ROWS))]
+    assert sum(len(schema.features) > 1 for schema, _ in fits) <= 1
 
 
 def test_a_category_that_only_names_a_group_gets_no_statistic(random):
