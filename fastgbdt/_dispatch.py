@@ -1,8 +1,17 @@
-"""Choose which build of the kernels this process uses."""
+"""Load the OpenMP runtime, and choose which build of the kernels this process uses."""
 
 import os
 
-from fastgbdt._cpu import supported_instruction_sets
+# By default libgomp spins for milliseconds at a barrier, which made fits on a busy machine 5 to 20 times
+# slower. It reads this variable once, as it loads.
+_SPIN_IS_OURS = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+if _SPIN_IS_OURS:
+    os.environ["GOMP_SPINCOUNT"] = "3000"
+
+from fastgbdt._cpu import supported_instruction_sets  # noqa: E402
+
+if _SPIN_IS_OURS:
+    del os.environ["GOMP_SPINCOUNT"]
 
 _BUILDS = os.path.join(os.path.dirname(__file__), "_isa")
 

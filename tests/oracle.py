@@ -16,7 +16,7 @@ def quantile_edges(values, max_bins, weights=None):
         return middles
     below = np.cumsum(np.bincount(codes, weights[present]))
     quantiles = below[-1] * np.arange(1, max_bins) / max_bins
-    return middles[np.abs(below[:-1] - quantiles[:, None]).argmin(axis=1)]
+    return middles[np.abs(below[:-1] - quantiles[:, None] - 1e-7).argmin(axis=1)]
 
 
 def to_bins(X, edges):
@@ -146,6 +146,7 @@ def fit(X, y, X_test, edges, *, n_classes=None, weights=None, rounds=100, rate=0
             hessians = weights * mean * (1 - mean) if n_classes else weights
             tree = grow(bins, n_bins, weights * (mean - targets[output]), hessians, rules or Rules())
             for leaf in tree.leaves():
+                leaf.value = np.clip(leaf.value, -50, 50) if n_classes else leaf.value
                 scores[output, leaf.rows] += rate * leaf.value
             test_scores[output] += rate * tree.predict(test_bins)
     return test_scores

@@ -33,15 +33,18 @@ def prune(tree: Tree, shard: Shard, leaf_cost: float) -> Tree:
 def leaf_values(
     tree: Tree, shard: Shard, output: int, settings: Settings, constraints: Constraints
 ) -> Floats:
-    """The value of each node under the step rule, before the learning rate."""
+    """What each node adds to the score, under the step rule and the learning rate."""
+    loss, rate = shard.loss.loss, settings.learning_rate
     grown: Floats = tree["value"]
-    if settings.step == "gradient" or (settings.step == "newton" and shard.loss.loss.has_curvature):
-        return grown
+    if settings.step == "gradient":
+        return rate * grown
     if settings.step == "line_search":
-        return grown * shard.loss.search_line(shard.scores, output, grown[shard.leaves])
+        return rate * shard.loss.search_line(shard.scores, output, grown[shard.leaves]) * grown
+    if settings.step == "newton" and loss.has_curvature:
+        # Where the loss is nearly flat, Newton's step overshoots so far that no later tree can undo it.
+        limit = loss.largest_move * max(1, 10 * rate)
+        return np.minimum(np.maximum(rate * grown, -limit), limit)
     searched = shard.loss.search_leaves(shard.scores, output, shard.leaves, len(tree))
-    return (
-        _splitter.constrain_values(tree, searched, constraints.signs)
-        if constraints.is_monotonic
-        else searched
-    )
+    if constraints.is_monotonic:
+        searched = _splitter.constrain_values(tree, searched, constraints.signs)
+    return rate * searched

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt._team import Team
@@ -27,8 +28,8 @@ WIDE_WORDS = "wide_words"  # the extra that lets a continued fit round its gradi
 class Callback:
     """Watches a fit, and may stop it. Override what you need."""
 
-    def on_start(self, training: "Training") -> None:
-        """Called before the first round."""
+    def on_start(self, training: "Training") -> bool | None:
+        """Called before the first round. Return True to stop."""
 
     def on_round(self, training: "Training") -> bool | None:
         """Called after every round. Return True to stop."""
@@ -57,7 +58,8 @@ class Training:
         start, training, held_out = prepare(data, validation, loss, settings, init_model, reducer, n_threads)
         self.settings, self.reducer = settings, reducer
         self.n_rounds = start.forest.n_rounds  # so far, those of `init_model` included
-        self._start = dataclasses.replace(start, classes=classes, parameters=parameters or {})
+        self.start = dataclasses.replace(start, classes=classes, parameters=parameters or {})
+        self.history: dict[str, list[float]] = {}  # filled by callbacks, and kept in the model
         self._constraints = read_constraints(settings, start.schema, loss)
 
         source = open_source(training.table, training.rows, n_threads)
@@ -85,13 +87,10 @@ class Training:
     def run(self, callbacks: Sequence[Callback] = ()) -> Model:
         """Boost until there are ``max_iter`` rounds, or a callback on any shard asks to stop."""
         try:
-            for callback in callbacks:
-                callback.on_start(self)
-            while self.n_rounds < self.settings.max_iter:
+            wishes = [callback.on_start(self) for callback in callbacks]
+            while self.n_rounds < self.settings.max_iter and not any(self.reducer.gather(any(wishes))):
                 self._boost_once()
                 wishes = [callback.on_round(self) for callback in callbacks]
-                if any(self.reducer.gather(any(wishes))):
-                    break
         finally:
             for callback in callbacks:
                 callback.on_end(self)
@@ -104,7 +103,7 @@ class Training:
             tree = self._grower.grow(self.n_rounds, output)
             if settings.ccp_alpha:
                 tree = prune(tree, shard, settings.ccp_alpha * shard.loss.total_weight)
-            values = settings.learning_rate * leaf_values(tree, shard, output, settings, self._constraints)
+            values = leaf_values(tree, shard, output, settings, self._constraints)
             shard.add(values, output)
             if self.validation_shard:
                 self.validation_shard.add_tree(tree, values, output)
@@ -114,4 +113,5 @@ class Training:
     def model(self) -> Model:
         """The model so far."""
         extras = {WIDE_WORDS: self._grower.wide_words.copy(), **self.shard.loss.extras(self.shard.scores)}
-        return dataclasses.replace(self._start, forest=self._forest.forest(), extras=extras)
+        extras |= {name: np.array(scores, np.float64) for name, scores in self.history.items()}
+        return dataclasses.replace(self.start, forest=self._forest.forest(), extras=extras)
