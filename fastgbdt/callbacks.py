@@ -4,7 +4,7 @@ import operator
 import os
 
 from fastgbdt.boosting.training import Callback, Training
-from fastgbdt.model import Model
+from fastgbdt.model import Model, load
 
 __all__ = ["Callback", "Checkpoint", "Training"]
 
@@ -32,8 +32,6 @@ class Checkpoint(Callback):
 
     def load(self) -> Model | None:
         """The model last saved, or None if there is none."""
-        from fastgbdt.model import load
-
         return load(self.path) if os.path.exists(self.path) else None
 
     def __repr__(self) -> str:

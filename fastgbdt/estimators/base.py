@@ -27,7 +27,7 @@ from fastgbdt.estimators.rules import read_parameters
 from fastgbdt.estimators.scoring import make_score
 from fastgbdt.losses import Loss, Target, make_loss
 from fastgbdt.losses.target import Floats
-from fastgbdt.model import Model
+from fastgbdt.model import Model, load
 from fastgbdt.parallel.threads import count_threads
 
 Classes = NDArray[Any] | None
@@ -134,7 +134,6 @@ class BaseGBDT(Parameters, FittedGBDT):
             data, loss, settings, validation=validation, init_model=start, classes=classes,
             parameters=values, n_threads=n_threads,
         )  # fmt: skip
-        training.history, training.start = {}, training._start
         stopping = EarlyStopping(
             self._make_scores(training, data, validation) if stops_early else {},
             values["n_iter_no_change"],
@@ -169,8 +168,6 @@ class BaseGBDT(Parameters, FittedGBDT):
         elif isinstance(init_model, Checkpoint):
             start = init_model.load()
         elif isinstance(init_model, str | os.PathLike):
-            from fastgbdt.model import load
-
             start = load(init_model)
         if start is None:
             return None

@@ -1,5 +1,6 @@
 """What every estimator offers once it has a model."""
 
+import os
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model
 
 
@@ -73,3 +75,52 @@ class FittedGBDT(BaseEstimator):  # type: ignore[misc]
     def apply(self, X: Any) -> NDArray[np.int32]:
         """The leaf that each row reaches: (rows, rounds), or (rows, rounds, trees) for classes or outputs."""
         return self._model.apply(X, n_jobs=self.n_jobs)
+
+    def shap_values(self, X: Any) -> Floats:
+        """Each column's part in each row's raw score: (rows, columns), or (rows, columns, outputs)."""
+        return self._model.shap_values(X, n_jobs=self.n_jobs)
+
+    def shap_interaction_values(self, X: Any) -> Floats:
+        """The SHAP values divided among pairs of columns, along one more axis."""
+        return self._model.shap_interaction_values(X, n_jobs=self.n_jobs)
+
+    def explain(self, X: Any) -> Any:
+        """The SHAP values as a ``shap.Explanation``, which that library's plots take."""
+        return self._model.explain(X, n_jobs=self.n_jobs)
+
+    def partial_dependence(self, X: Any, columns: Any, *, grid_size: int = 50) -> Any:
+        """See ``Model.partial_dependence``."""
+        return self._model.partial_dependence(X, columns, grid_size=grid_size, n_jobs=self.n_jobs)
+
+    def trees_table(self) -> Any:
+        """Every node of every tree, as a dict of columns."""
+        return self._model.trees_table()
+
+    @property
+    def expected_value_(self) -> Any:
+        return self._model.expected_value_
+
+    @property
+    def feature_importances_(self) -> Floats:
+        return self._model.feature_importances_
+
+    @property
+    def split_counts_(self) -> NDArray[Any]:
+        return self._model.split_counts_
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write ``model_`` to a file, which ``fastgbdt.load`` reads."""
+        self._model.save(path)
+
+    def to_onnx(self) -> Any:
+        """The model as an ``onnx.ModelProto``."""
+        return self._model.to_onnx()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and self.__sklearn_is_fitted__():
+            bundle["text/html"] += self.model_._repr_html_()
+        return bundle
+
+    def _repr_html_(self) -> str | None:
+        return self._repr_mimebundle_().get("text/html")

@@ -2,13 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from fastgbdt import _math
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data import targets
 from fastgbdt.losses import Loss, Target
 from fastgbdt.losses.target import Floats
+from fastgbdt.model.offsets import read_offset
 
 
 class Inputs(NamedTuple):
@@ -27,17 +25,10 @@ class Inputs(NamedTuple):
             values = getattr(self, name)
             return None if values is None else reader(values, self.X, name + suffix)
 
-        offset, exposure = read(targets.read_offset, "offset"), read(targets.read_exposure, "exposure")
-        if exposure is not None:
-            if loss.link.name != "log":
-                raise ValueError(f"exposure needs a loss with a log link, not {loss.name!r}. Use offset.")
-            offset = _math.log(exposure)[None] + (0 if offset is None else offset)
-        if offset is not None:
-            offset = np.ascontiguousarray(np.broadcast_to(offset, (loss.n_outputs, y.shape[-1])))
         target = Target(
             y[0] if y.ndim == 2 and len(y) == 1 else y,
             read(targets.read_weights, "sample_weight"),
-            offset,
+            read_offset(self.X, self.offset, self.exposure, loss.link.name, loss.n_outputs, suffix),
             read(targets.read_groups, "groups"),
             read(targets.read_event, "event"),
         )

@@ -19,7 +19,7 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
     loss: Any = loss_parameter("regression")
     _: KW_ONLY
     quantile: Any = parameter(
-        None, real("[0, 1]"), LIST, None,
+        None, real("(0, 1)"), LIST, None,
         help="For loss='quantile', the level. A list gives one column for each, and they never cross.")
     huber_delta: float | str = parameter(
         "auto", "auto", real("(0, inf)"),
