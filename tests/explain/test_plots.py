@@ -9,7 +9,10 @@ import pytest
 
 from fastgbdt.explain import plots
 
-pytestmark = [pytest.mark.usefixtures("pyplot"), pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")]
+pytestmark = [
+    pytest.mark.usefixtures("pyplot"),
+    pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning"),
+]
 
 
 def rendered(ax):
