@@ -66,9 +66,9 @@ def test_expected_value_is_the_weighted_training_mean(data):
 
 def test_columns_kept_apart_do_not_interact(data):
     X, y = data
-    pairs = GBDTRegressor(interaction_cst=[[2, 3]], **QUICK).fit(X, y).shap_interaction_values(X)
-    assert pairs[:, 2, 3].any()
-    assert not pairs[:, 1, 2:4].any()
+    pairs = GBDTRegressor(interaction_cst=[[1, 2], [3, 4]], **QUICK).fit(X, y).shap_interaction_values(X)
+    assert pairs[:, 1, 2].any()
+    assert not pairs[:, 1:3, 3:].any()
 
 
 def test_partial_dependence_is_scikit_learns(data):
