@@ -3,7 +3,7 @@
 import importlib
 import sys
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastgbdt import _dispatch
 
@@ -11,11 +11,6 @@ __version__ = "0.1.0"
 
 # From here on, `fastgbdt._splitter` and the other kernels resolve to the build for this processor.
 __path__.append(_dispatch.KERNEL_FOLDER)
-
-if TYPE_CHECKING:
-    from fastgbdt.model import Model
-
-__all__ = ["Model"]
 
 _HOMES = {
     "GBDTClassifier": "estimators",
@@ -26,6 +21,7 @@ _HOMES = {
     "convert": "convert",
     "load": "model",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,11 @@ from fastgbdt.parallel.threads import count_threads
 from fastgbdt.trees import file
 from fastgbdt.trees.forest import ARRAYS, Forest
 from fastgbdt.trees.predictor import Predictor
+
+if TYPE_CHECKING:
+    import onnx
+
+    from fastgbdt.explain.explainer import Explainer, PartialDependence
 
 Floats = NDArray[np.float64]
 
@@ -162,6 +167,73 @@ class Model:
             table, scores.T, read_offset(X, offset, exposure, self.link_name, n_outputs), n_threads
         )
         return scores
+
+    # Explaining and exporting import their code on first use, which keeps it out of serving.
+
+    @cached_property
+    def explainer(self) -> "Explainer":
+        from fastgbdt.explain.explainer import Explainer
+
+        return Explainer(self._checked())
+
+    def shap_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
+        """Each column's share of the raw score: (rows, columns), or (rows, columns, outputs)."""
+        return self.explainer.shap_values(X, n_jobs)
+
+    def shap_interaction_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
+        """As ``shap_values``, with a second axis of columns."""
+        return self.explainer.interaction_values(X, n_jobs)
+
+    def explain(self, X: Any, *, n_jobs: int | None = None) -> Any:
+        """The SHAP values as a ``shap.Explanation``, which that package's plots accept."""
+        return self.explainer.explanation(X, n_jobs)
+
+    def partial_dependence(
+        self, X: Any, columns: Any, *, grid_size: int = 50, n_jobs: int | None = None
+    ) -> "PartialDependence":
+        """The mean raw score over ``X`` on a grid of one column, several, or a mapping of each to its grid."""
+        return self.explainer.partial_dependence(X, columns, grid_size, n_jobs)
+
+    @property
+    def expected_value_(self) -> float | Floats:
+        """What a row's SHAP values are added to, to give its raw score."""
+        return self.explainer.expected_value
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the gain of all splits."""
+        from fastgbdt.explain.structure import importances
+
+        return importances(self.forest, self.schema)
+
+    @property
+    def split_counts_(self) -> NDArray[np.intp]:
+        """The number of splits on each column."""
+        from fastgbdt.explain.structure import split_counts
+
+        return split_counts(self.forest, self.schema)
+
+    def trees_table(self) -> dict[str, NDArray[Any]]:
+        """One row a node, as named columns that any dataframe library takes."""
+        from fastgbdt.explain.structure import trees_table
+
+        return trees_table(self.forest, self.schema)
+
+    def __repr__(self) -> str:
+        from fastgbdt.explain.summary import summary_text
+
+        return summary_text(self)
+
+    def _repr_html_(self) -> str:
+        from fastgbdt.explain.summary import summary_html
+
+        return summary_html(self)
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """The model as an ONNX graph. It needs the onnx package."""
+        from fastgbdt.export.onnx import to_onnx
+
+        return to_onnx(self._checked().forest, self.schema, self.link_name, self.classes)
 
     def first_rounds(self, n_rounds: int) -> "Model":
         """The model as it was after ``n_rounds`` rounds, without ``extras``, which describe the last."""
