@@ -17,7 +17,17 @@ from fastgbdt.parallel.reducer import ALONE
 
 N_FOLDS = 5
 QUANTILE = 0.9
-PLAIN = {"learning_rate": 0.1, "max_iter": 100, "max_leaf_nodes": 31, "min_samples_leaf": 20, "max_bins": 255, "l2_regularization": 0.0, "max_features": 1.0, "subsample": 1.0, "early_stopping": False}
+PLAIN = {
+    "learning_rate": 0.1,
+    "max_iter": 100,
+    "max_leaf_nodes": 31,
+    "min_samples_leaf": 20,
+    "max_bins": 255,
+    "l2_regularization": 0.0,
+    "max_features": 1.0,
+    "subsample": 1.0,
+    "early_stopping": False,
+}
 
 
 class Trial(NamedTuple):
@@ -123,7 +133,12 @@ def ranking(name, folder):
     folds = [partial(fit_coupled, *fold) for fold in read_folds(folder, name, 3)]
     xgboost = {"objective": "rank:ndcg", "min_child_weight": 1}
     lightgbm = {"objective": "lambdarank", "verbosity": -1}  # its defaults are the plain setting
-    return Trial("NDCG at 10", True, folds, {"fastgbdt": {}, "lightgbm": lightgbm, "xgboost": xgboost, "hessboost": xgboost})
+    return Trial(
+        "NDCG at 10",
+        True,
+        folds,
+        {"fastgbdt": {}, "lightgbm": lightgbm, "xgboost": xgboost, "hessboost": xgboost},
+    )
 
 
 def cox(folder):
@@ -169,7 +184,13 @@ def main():
         results = {engine: measure(trial, engine, setting, arguments.repeats) for engine in chosen}
         own_time, own_score = results["fastgbdt"]
         rows = [
-            [engine, harness.format_seconds(seconds), f"{seconds / own_time:.1f}x", f"{score:.5g}", f"{score / own_score - 1:+.1%}"]
+            [
+                engine,
+                harness.format_seconds(seconds),
+                f"{seconds / own_time:.1f}x",
+                f"{score:.5g}",
+                f"{score / own_score - 1:+.1%}",
+            ]
             for engine, (seconds, score) in results.items()
         ]
         better = "higher" if trial.greater_is_better else "lower"

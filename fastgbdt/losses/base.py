@@ -39,7 +39,7 @@ class Loss:
 
     @property
     def largest_move(self) -> float:
-        """The most that one Newton tree may move a raw score, after the learning rate.
+        """The most that one Newton tree may move a raw score, at a learning rate of 0.1.
 
         Curvature changes exponentially along a logarithmic score, so Newton's step for a leaf far from its
         minimum overshoots by orders of magnitude, and the fit never recovers.

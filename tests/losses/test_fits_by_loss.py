@@ -1,0 +1,55 @@
+"""Every loss, through whole fits."""
+
+import numpy as np
+import pytest
+from loss_cases import CASES, draw_case
+from sklearn.metrics import log_loss, mean_tweedie_deviance
+
+from fastgbdt import GBDTClassifier, GBDTRegressor
+from fastgbdt.boosting.preparation import Dataset
+from fastgbdt.boosting.settings import Settings
+from fastgbdt.boosting.training import Training
+
+PLAIN = {"learning_rate": 0.1, "max_iter": 100, "l2_regularization": 0.0, "early_stopping": False}
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("step", ["newton", "gradient", "line_search", "leaf_search"])
+def test_every_step_rule_lowers_every_loss(name, step):
+    case = draw_case(name, 400)
+    X = np.atleast_2d(case.target.y).T + np.random.default_rng(1).normal(0, 0.3, (400, 1))
+    classes = (
+        None
+        if case.loss.link.kind == "values"
+        else np.arange(case.loss.n_classes if case.loss.name == "log_loss" else 2)
+    )
+    training = Training(
+        Dataset(X, case.target),
+        case.loss,
+        Settings(max_iter=8, max_leaf_nodes=6, l2_regularization=5.0, step=step),
+        classes=classes,
+    )
+    before = training.shard.mean_loss()
+    training.run()
+    assert training.shard.mean_loss() < before
+
+
+@pytest.mark.parametrize(("loss", "power"), [("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])
+def test_newton_does_not_diverge_when_means_span_many_magnitudes(loss, power):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = rng.gamma(2, np.exp(3 * X[:, 0]))
+    fitted = GBDTRegressor(loss=loss, **PLAIN).fit(X, y).predict(X)
+    constant = np.full(3000, y.mean())
+    assert mean_tweedie_deviance(y, fitted, power=power) < 0.3 * mean_tweedie_deviance(
+        y, constant, power=power
+    )
+
+
+def test_newton_does_not_diverge_on_rare_classes():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 5))
+    y = np.argmax(X @ rng.normal(size=(5, 8)) - 1.5 * np.arange(8) + rng.gumbel(size=(10_000, 8)), axis=1)
+    model = GBDTClassifier(**PLAIN | {"max_iter": 40}).fit(X, y)
+    shares = np.bincount(y) / len(y)
+    assert log_loss(y, model.predict_proba(X)) < 0.7 * -(shares @ np.log(shares))
