@@ -12,22 +12,20 @@ def tally(
 def cut_points(
     values: NDArray[np.float64], masses: NDArray[np.int64], max_bins: int, least_mass: float
 ) -> NDArray[np.float64]: ...
+
+class Ranker:
+    def __init__(
+        self,
+        table: Columns,
+        features: NDArray[np.int32],
+        rows: NDArray[np.int32] | None,
+        points: NDArray[np.float64],
+        starts: NDArray[np.int64],
+    ) -> None: ...
+
 def fill_bins(
-    table: Columns,
-    features: NDArray[np.int32],
-    rows: NDArray[np.int32] | None,
-    edges: NDArray[np.float64],
-    edge_starts: NDArray[np.int64],
-    out: NDArray[np.uint8 | np.uint16],
-    start: int,
-    stop: int,
-    n_threads: int,
+    edges: Ranker, out: NDArray[np.uint8 | np.uint16], start: int, stop: int, n_threads: int
 ) -> None: ...
 def find_strangers(
-    table: Columns,
-    features: NDArray[np.int32],
-    rows: NDArray[np.int32] | None,
-    known: NDArray[np.float64],
-    known_starts: NDArray[np.int64],
-    n_threads: int,
+    ranker: Ranker, known: NDArray[np.float64], n_rows: int, n_threads: int
 ) -> NDArray[np.bool_]: ...

@@ -1,35 +1,33 @@
 """Find where to cut a column into bins, and put values into them."""
 
+cimport cython
 import numpy as np
 
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, isnan, nextafter
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
-from fastgbdt._columns cimport Column, Columns, widen
+from fastgbdt._columns cimport Columns, widen
+from fastgbdt._conditions cimport search, search_tile
+from fastgbdt._masks cimport Mask
+from fastgbdt._memory cimport Memory
+from fastgbdt._predictor cimport TILE, order_key
 
 cdef enum:
     # Rows taken from every column before moving on, so that a row-major table is read from the cache.
     BLOCK = 512
-    TOGETHER = 8  # searches in flight
 
 ctypedef fused bin_t:
     uint8_t
     uint16_t
 
 
-cdef const int32_t* start_of(const int32_t[::1] rows):
-    if rows is None or rows.shape[0] == 0:
-        return NULL
-    return &rows[0]
-
-
-def gather(Columns table, const int32_t[::1] features, const int32_t[::1] rows, int n_threads):
+def gather(Columns table, const int32_t[::1] features, rows, int n_threads):
     """Some features' values in some rows, as float64 of shape (features, rows)."""
-    result = np.empty((features.shape[0], rows.shape[0]))
+    result = np.empty((features.shape[0], len(rows)))
     cdef double[:, ::1] out = result
-    cdef const int32_t* chosen = start_of(rows)
-    cdef Py_ssize_t block, i, n = rows.shape[0]
+    cdef const int32_t* chosen = <int32_t*>Memory().hold(rows)
+    cdef Py_ssize_t block, i, n = len(rows)
     for block in prange((n + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads, schedule="guided"):
         for i in range(features.shape[0]):
             widen(
@@ -121,107 +119,110 @@ def cut_points(const double[::1] values, const int64_t[::1] masses, Py_ssize_t m
     return result[:n_edges]
 
 
-cdef inline void search(
-    const double* edges, Py_ssize_t n_edges, const double* values, Py_ssize_t n, int32_t* bins
-) noexcept nogil:
-    """Count the edges below each value, with no branch. `n` is rounded up to a multiple of TOGETHER."""
-    cdef const double* places[TOGETHER]
-    cdef Py_ssize_t group, i, half, remaining
-    for group in range((n + TOGETHER - 1) // TOGETHER):
-        for i in range(TOGETHER):
-            places[i] = edges
-        remaining = n_edges + 1
-        while remaining > 1:
-            half = remaining // 2
-            for i in range(TOGETHER):
-                places[i] += half * (places[i][half - 1] < values[group * TOGETHER + i])
-            remaining -= half
-        for i in range(TOGETHER):
-            bins[group * TOGETHER + i] = <int32_t>(places[i] - edges)
+@cython.final
+cdef class Ranker:
+    """Counts, for a value of some feature, how many of that feature's sorted points lie below it.
+
+    Each feature's last point is only a sentinel. NaN counts all the points, that one too.
+    """
+
+    cdef Memory memory
+    cdef Columns table
+    cdef const int32_t* rows
+    cdef const int32_t[::1] features
+    cdef const int64_t[::1] starts
+    cdef uint64_t** trees
+    cdef int* depths
+
+    def __cinit__(self, Columns table, features, rows, const double[::1] points, starts):
+        self.memory, self.table, self.features, self.starts = Memory(), table, features, starts
+        self.rows = NULL if rows is None else <int32_t*>self.memory.hold(rows)
+        self.trees = <uint64_t**>self.memory.zeros(len(features), sizeof(uint64_t*))
+        self.depths = <int*>self.memory.zeros(len(features), sizeof(int))
+        cdef Py_ssize_t i, level, node, rank, n, size = 32  # a search reads whole vectors
+        for i in range(len(features)):
+            while 1 << self.depths[i] <= self.count_points(i):
+                self.depths[i] += 1
+            size += 1 << self.depths[i]
+        cdef uint64_t* tree = <uint64_t*>self.memory.zeros(size, sizeof(uint64_t))
+        for i in range(len(features)):
+            self.trees[i], n = tree, self.count_points(i) - 1
+            for level in range(self.depths[i]):
+                for node in range(1 << level):
+                    rank = ((2 * node + 1) << (self.depths[i] - 1 - level)) - 1
+                    tree[(1 << level) + node] = order_key(
+                        points[self.starts[self.features[i]] + rank] if rank < n else INFINITY
+                    )
+            tree += 1 << self.depths[i]
+
+    cdef inline Py_ssize_t count_points(self, Py_ssize_t i) noexcept nogil:
+        return self.starts[self.features[i] + 1] - self.starts[self.features[i]]
 
 
-cdef void bin_block(
-    const Column* column,
-    const int32_t* rows,
-    Py_ssize_t start,
-    Py_ssize_t n,
-    const double* edges,
-    Py_ssize_t n_edges,
-    bin_t* out,
+cdef void rank_block(
+    Ranker ranker, Py_ssize_t i, Py_ssize_t start, Py_ssize_t n, double* values, bin_t* ranks
 ) noexcept nogil:
+    """Read a block of feature `i` into `values`, and rank them."""
+    cdef uint8_t found[BLOCK]
+    cdef uint8_t ordered[BLOCK]
+    cdef Py_ssize_t tile, j, k
+    cdef bin_t n_points = <bin_t>ranker.count_points(i)
+    widen(ranker.table.columns + ranker.features[i], ranker.rows, start, n, values)
+    if ranker.depths[i] > 8:
+        for j in range(n):
+            ranks[j] = <bin_t>min(search(ranker.trees[i], ranker.depths[i], values[j]), n_points)
+        return
+    for tile in range((n + TILE - 1) // TILE):
+        search_tile(ranker.trees[i], ranker.depths[i], values + tile * TILE, <Mask*>(found + tile * TILE))
+    for tile in range((n + TILE - 1) // TILE):
+        for j in range(8):
+            for k in range(8):
+                ordered[tile * TILE + 8 * j + k] = found[tile * TILE + 8 * k + j]
+    for j in range(n):
+        ranks[j] = min(<bin_t>ordered[j], n_points)
+
+
+cdef void bin_block(Ranker ranker, Py_ssize_t start, Py_ssize_t n, bin_t* out, Py_ssize_t stride) noexcept nogil:
     cdef double values[BLOCK]
-    cdef int32_t bins[BLOCK]
     cdef Py_ssize_t i
-    widen(column, rows, start, n, values)
-    search(edges, n_edges, values, n, bins)
-    for i in range(n):
-        out[i] = <bin_t>(bins[i] if values[i] == values[i] else n_edges + 1)
+    for i in range(ranker.features.shape[0]):
+        rank_block(ranker, i, start, n, values, out + i * stride + start)
 
 
-def fill_bins(
-    Columns table,
-    const int32_t[::1] features,
-    const int32_t[::1] rows,
-    const double[::1] edges,
-    const int64_t[::1] edge_starts,
-    bin_t[:, ::1] out,
-    Py_ssize_t start,
-    Py_ssize_t stop,
-    int n_threads,
-):
-    """Bin rows `start` to `stop` of `rows` (None: of the table) into `out`, shaped (features, rows)."""
-    cdef const int32_t* chosen = start_of(rows)
-    cdef Py_ssize_t block, i, first
-    for block in prange((stop - start + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads, schedule="guided"):
+def fill_bins(Ranker edges, bin_t[:, ::1] out, Py_ssize_t start, Py_ssize_t stop, int n_threads):
+    """Bin rows `start` to `stop` into `out`, shaped (features, rows)."""
+    cdef Py_ssize_t block, first, n_blocks = (stop - start + BLOCK - 1) // BLOCK if out.shape[0] else 0
+    for block in prange(n_blocks, nogil=True, num_threads=n_threads, schedule="guided"):
         first = start + block * BLOCK
-        for i in range(features.shape[0]):
-            bin_block(
-                table.columns + features[i],
-                chosen,
-                first,
-                min(BLOCK, stop - first),
-                &edges[0] + edge_starts[features[i]],
-                edge_starts[features[i] + 1] - edge_starts[features[i]] - 1,
-                &out[i, first],
-            )
+        bin_block(edges, first, min(BLOCK, stop - first), &out[0, 0], out.shape[1])
 
 
-cdef bint holds_stranger(
-    const Column* column, const int32_t* rows, Py_ssize_t start, Py_ssize_t n, const double* known, Py_ssize_t n_known
+cdef void check_block(
+    Ranker ranker, const double* known, Py_ssize_t start, Py_ssize_t n, uint8_t* found
 ) noexcept nogil:
     cdef double values[BLOCK]
-    cdef int32_t places[BLOCK]
-    cdef Py_ssize_t i
-    cdef bint found = False
-    widen(column, rows, start, n, values)
-    search(known, n_known - 1, values, n, places)
-    for i in range(n):
-        found |= (known[places[i]] != values[i]) & (values[i] == values[i])
-    return found
-
-
-def find_strangers(
-    Columns table,
-    const int32_t[::1] features,
-    const int32_t[::1] rows,
-    const double[::1] known,
-    const int64_t[::1] known_starts,
-    int n_threads,
-):
-    """For each of `features`, whether `rows` (None: all) hold a number that is not among its sorted `known`."""
-    result = np.zeros(features.shape[0], np.uint8)
-    cdef uint8_t[::1] found = result
-    cdef const int32_t* chosen = start_of(rows)
-    cdef Py_ssize_t block, i, n = table.n_rows if rows is None else rows.shape[0]
-    for block in prange((n + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads, schedule="guided"):
-        for i in range(features.shape[0]):
-            if not found[i] and holds_stranger(
-                table.columns + features[i],
-                chosen,
-                block * BLOCK,
-                min(BLOCK, n - block * BLOCK),
-                &known[known_starts[i]],
-                known_starts[i + 1] - known_starts[i],
-            ):
+    cdef uint16_t ranks[BLOCK]
+    cdef const double* own
+    cdef Py_ssize_t i, j
+    cdef bint has_stranger
+    for i in range(ranker.features.shape[0]):
+        if not found[i]:
+            rank_block(ranker, i, start, n, values, &ranks[0])
+            own, has_stranger = known + ranker.starts[ranker.features[i]], False
+            for j in range(n):
+                has_stranger |= (own[ranks[j]] != values[j]) & (values[j] == values[j])
+            if has_stranger:
                 found[i] = True
+
+
+def find_strangers(Ranker ranker, const double[::1] known, Py_ssize_t n_rows, int n_threads):
+    """For each of the ranker's features, whether it holds a number that is not among its points.
+
+    `known` holds those points, and one more number after the last.
+    """
+    result = np.zeros(ranker.features.shape[0], np.uint8)
+    cdef uint8_t[::1] found = result
+    cdef Py_ssize_t block
+    for block in prange((n_rows + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads, schedule="guided"):
+        check_block(ranker, &known[0], block * BLOCK, min(BLOCK, n_rows - block * BLOCK), &found[0])
     return result.view(bool)

@@ -13,12 +13,12 @@ cdef enum:
 cdef class Frontier:
     """With no limit on leaves, every split is made in any order, and depth first needs the fewest slots."""
 
-    def __cinit__(self, Py_ssize_t most_nodes, bint is_best_first, Py_ssize_t histogram_size, pool_bytes):
+    def __cinit__(self, Py_ssize_t most_nodes, bint is_best_first, Py_ssize_t histogram_size, spare_slots):
         self.memory = Memory()
         self.is_best_first, self.histogram_size = is_best_first, histogram_size
         self.queue = <int32_t*>self.memory.zeros(most_nodes + 1, sizeof(int32_t))
         # No more leaves wait than have been made, nor than can still be split.
-        self.n_slots = FEWEST_SLOTS + min(most_nodes // 4, pool_bytes // max(8 * histogram_size, 1))
+        self.n_slots = FEWEST_SLOTS + min(most_nodes // 4, spare_slots)
         self.pool = <double*>self.memory.zeros(self.n_slots * histogram_size, sizeof(double))
         self.free_slots = <int32_t*>self.memory.zeros(self.n_slots, sizeof(int32_t))
 

@@ -19,9 +19,8 @@ from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, nodes_of, rest_of
 from fastgbdt._tree import NODE
 
 cdef enum:
-    # A split on pure noise has a clarity of about 12 times the ratio of the data's variance to the
-    # rounding's. So at this clarity rounding adds about 1% to the noise in the weakest splits.
-    ENOUGH_CLARITY = 1024
+    # At this clarity, rounding moves a split's gain by less than 1%. Ordinary fits stay far above it.
+    ENOUGH_CLARITY = 65536
     WORK_BETWEEN_INTERRUPTS = 200_000_000  # cycles
 
 
@@ -90,7 +89,7 @@ cdef class Grower:
         self.given_rules = Rules(limits.l1, limits.l2, limits.least_hessian, limits.least_count)
         self.rounder = Rounder(self.team, partition.n_rows, weights, self.most_nodes)
         self.builder = HistogramBuilder(tiling, partition, self.rounder, 3 if limits.has_hessians else 2)
-        self.frontier = Frontier(self.most_nodes, limits.is_best_first, self.builder.size, limits.pool_bytes)
+        self.frontier = Frontier(self.most_nodes, limits.is_best_first, self.builder.size, limits.spare_slots)
         self.memory = Memory()
         self.nodes = <Node*>self.memory.zeros(self.most_nodes, sizeof(Node))
         self.counts = <int64_t*>self.memory.zeros(self.most_nodes, sizeof(int64_t))
@@ -200,7 +199,7 @@ cdef class Grower:
         self.add_node(NONE, self.rounder.pack(self.layout, self.key))
         self.adopt_scales()
         set_root_value(self.nodes, &self.rules)
-        self.partition.reset(self.sample.rows, self.sample.n)
+        self.partition.reset(self.nodes, self.sample.rows, self.sample.n)
         self.frontier.clear(self.nodes)
 
     cdef Py_ssize_t split(self, Py_ssize_t index) noexcept nogil:
@@ -211,9 +210,10 @@ cdef class Grower:
         self.add_node(index, node.split.left)
         self.add_node(index, rest_of(node.sums, node.split.left))
         set_child_values(node, left, self.signs[node.split.feature], &self.rules)
-        self.partition.split(self.nodes, index)
+        cdef Py_ssize_t smaller = node.left + (left[1].sums.count < left.sums.count)
+        self.partition.split(index, smaller)
         self.least_clarity = min(self.least_clarity, self.rounder.clarity(left.sums, left[1].sums, self.rules.l2))
-        return node.left + (left[1].sums.count < left.sums.count)
+        return smaller
 
     cdef void examine(self, Py_ssize_t built, Py_ssize_t derived) noexcept nogil:
         """Build one node's histogram, take it from `derived`'s, and queue each that has a split."""
@@ -224,7 +224,7 @@ cdef class Grower:
             self.searched[side] = self.examined[side] != NONE and self.can_split(self.examined[side])
             if self.searched[side]:
                 self.open_search(side)
-        cdef double work = self.builder.start(self.nodes, built, self.frontier.histogram(built))
+        cdef double work = self.builder.start(built, self.frontier.histogram(built))
         if self.team.has_peers:
             self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
             self.team.add_doubles(self.frontier.histogram(built), self.builder.size)
@@ -303,7 +303,7 @@ cdef class Grower:
         if is_sampled:
             self.route_all_rows()
         else:
-            self.partition.label(self.nodes, self.n_nodes)
+            self.partition.label(self.n_nodes)
         for i in range(self.n_nodes):
             self.nodes[i].cover = self.nodes[i].sums.count
         if is_sampled or self.layout == NARROW or self.rounder.weights != NULL:

@@ -4,7 +4,7 @@ from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
 from fastgbdt._rounding cimport Rounder
 from fastgbdt._team cimport Team
-from fastgbdt._tree cimport Feature, Node, Sums
+from fastgbdt._tree cimport Feature, Sums
 
 
 cdef struct Column:
@@ -45,13 +45,12 @@ cdef class HistogramBuilder:
     cdef int32_t* loads
     cdef double* partials
     # The histogram being built.
-    cdef const Node* nodes
     cdef Py_ssize_t node, n_rows
     cdef int n_parts
     cdef double* out
 
     cdef Strip* describe(self, strips) except NULL
-    cdef double start(self, const Node* nodes, Py_ssize_t node, double* out) noexcept nogil
+    cdef double start(self, Py_ssize_t node, double* out) noexcept nogil
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil
     cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil
     cdef void add_rows(

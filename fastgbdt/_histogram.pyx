@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from fastgbdt._memory cimport Memory
-from fastgbdt._partition cimport Partition, Span, span_of
+from fastgbdt._partition cimport Partition, Span, list_of, span_of
 from fastgbdt._platform cimport prefetch
 from fastgbdt._rounding cimport (
     COUNT_BITS,
@@ -38,7 +38,7 @@ from fastgbdt._simd cimport (
     shift_down,
     splat,
 )
-from fastgbdt._tree cimport Feature, Node, Sums
+from fastgbdt._tree cimport Feature, Sums
 
 cdef enum:
     # Cells for a column of bytes. A fixed number makes each column's offset a constant, which is a sixth
@@ -288,9 +288,10 @@ cdef class HistogramBuilder:
                 described[i].row_starts = <int64_t*>self.memory.hold(strip.row_starts)
         return described
 
-    cdef double start(self, const Node* nodes, Py_ssize_t node, double* out) noexcept nogil:
+    cdef double start(self, Py_ssize_t node, double* out) noexcept nogil:
         """Begin the node's histogram in `out`. Return the cycles that finishing it will take."""
-        self.nodes, self.node, self.out, self.n_rows = nodes, node, out, self.partition.count(node)
+        self.partition.list_rows(node)
+        self.node, self.out, self.n_rows = node, out, self.partition.count(node)
         cdef double work = self.n_rows * self.codes_per_row
         cdef Py_ssize_t i
         self.n_parts = 0
@@ -328,14 +329,14 @@ cdef class HistogramBuilder:
         """Add `n_rows` of the node's rows, after the first `skip`, to the thread's packed cells."""
         cdef int64_t* cells = self.packed + thread * self.packed_size
         cdef int32_t* loads = self.loads + thread * self.most_columns
-        cdef const int32_t* rows = self.partition.orders[self.nodes[self.node].depth & 1]
+        cdef const int32_t* rows
         cdef bint may_overflow = n_rows > MOST_ROWS_IN_CELL
         cdef Py_ssize_t segment, n
         cdef int i, crowd
         cdef Span span
         memset(loads, 0, strip.n_columns * sizeof(int32_t))
         for segment in range(self.partition.n_segments):
-            span = span_of(self.partition, self.node, segment)[0]
+            span, rows = span_of(self.partition, self.node, segment)[0], list_of(self.partition, self.node, segment)
             while skip < span.count and n_rows:
                 n = min(span.count - skip, n_rows, MOST_ROWS_IN_CELL)
                 # A load bounds the rows in a column's fullest cell. Evenly filled columns are seldom flushed.
@@ -345,9 +346,9 @@ cdef class HistogramBuilder:
                         self.flush(strip, strip.first_column + i, out, thread)
                     loads[i] += crowd
                 if self.rounder.layout == WIDE:
-                    add_strip_rows(self, strip, rows + span.start + skip, n, <pair*>cells)
+                    add_strip_rows(self, strip, rows + skip, n, <pair*>cells)
                 else:
-                    add_strip_rows(self, strip, rows + span.start + skip, n, cells)
+                    add_strip_rows(self, strip, rows + skip, n, cells)
                 skip += n
                 n_rows -= n
             skip = max(0, skip - span.count)

@@ -1,43 +1,33 @@
 """Keep track of which rows are in which node.
 
-Rows are cut into segments, each with its own list of rows for every node. A segment is split within the
-cache and without a word to the others. A split moves a list from one of two buffers to the other, so a
-node's depth tells which holds it.
+Rows are cut into segments, each of which is split within the cache and without a word to the others. In a
+segment, a node has a list of rows, in one of two buffers by the parity of its depth. A node with a large
+share of the rows has a bitmap, which splits 64 rows at a time, and gets a list only for its histogram.
 """
 
 import numpy as np
 
-from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
+from libc.string cimport memset
 
 from fastgbdt._memory cimport Memory
+from fastgbdt._row_sets cimport (
+    HAS_FAST_BITMAPS,
+    LIST_PADDING,
+    divide_bitmap,
+    divide_list,
+    fill_rows,
+    list_bitmap,
+)
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Node, Split, goes_left, nodes_of
 
 cdef enum:
-    LARGEST_SEGMENT = 32768
+    SEGMENT_WORDS = 512
+    LARGEST_SEGMENT = 64 * SEGMENT_WORDS
     SMALLEST_SEGMENT = 2048
     MOST_SPANS = 1 << 23
-    PREFETCH_PADDING = 64  # the histogram kernel reads this far past a list
-
-ctypedef fused bin_t:
-    uint8_t
-    uint16_t
-
-
-cdef inline Py_ssize_t divide(
-    const bin_t* column, const uint8_t* sides, const int32_t* rows, Py_ssize_t n, int32_t* out
-) noexcept nogil:
-    """Fill `out` with left rows from its start and right rows from its end. Return how many went left."""
-    cdef Py_ssize_t i, n_left = 0
-    cdef int32_t* right = out + n - 1
-    cdef int32_t row
-    for i in range(n):
-        # Writing to both ends costs less than a branch that cannot be predicted.
-        row = rows[i]
-        out[n_left] = row
-        right[n_left - i] = row
-        n_left += sides[column[row]]
-    return n_left
+    MOST_BITMAPS = 48  # a node with less than one part in this many of the rows splits faster as a list
 
 
 cdef inline Py_ssize_t first_at_least(const int32_t* values, Py_ssize_t n, Py_ssize_t bound) noexcept nogil:
@@ -51,33 +41,151 @@ cdef inline Py_ssize_t first_at_least(const int32_t* values, Py_ssize_t n, Py_ss
     return low
 
 
-cdef inline void reset_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
-    cdef Py_ssize_t i, first, start = min(segment * partition.segment_size, partition.n_rows)
-    cdef Py_ssize_t n = min(partition.segment_size, partition.n_rows - start)
-    cdef int32_t* rows = partition.orders[0] + start
+cdef inline Span extent(Partition partition, Py_ssize_t segment) noexcept nogil:
+    cdef Py_ssize_t start = min(segment * partition.segment_size, partition.n_rows)
+    return Span(<int32_t>start, <int32_t>min(partition.segment_size, partition.n_rows - start))
+
+
+cdef inline Py_ssize_t count_words(Span rows) noexcept nogil:
+    return (rows.count + 63) // 64
+
+
+cdef inline uint64_t* bitmap_of(Partition partition, Py_ssize_t node, Py_ssize_t segment) noexcept nogil:
+    cdef Py_ssize_t bitmap = partition.holdings[node].bitmap
+    if bitmap == NONE:
+        return NULL
+    return partition.bitmaps + (bitmap * partition.n_segments + segment) * (partition.segment_size // 64)
+
+
+cdef void reset_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
+    cdef Span whole = extent(partition, segment)
+    cdef Py_ssize_t i, first, n = whole.count
+    cdef int32_t* rows = partition.orders[0] + whole.start
+    cdef uint64_t* bitmap = bitmap_of(partition, 0, segment)
     cdef const int32_t* sample = partition.sample
     if sample:
-        first = first_at_least(sample, partition.sample_size, start)
-        n = first_at_least(sample, partition.sample_size, start + n) - first
+        first = first_at_least(sample, partition.sample_size, whole.start)
+        n = first_at_least(sample, partition.sample_size, whole.start + n) - first
         for i in range(n):
             rows[i] = sample[first + i]
+        if bitmap:
+            memset(bitmap, 0, 8 * count_words(whole))
+            for i in range(n):
+                bitmap[(rows[i] - whole.start) >> 6] |= 1ULL << (rows[i] & 63)
     else:
-        for i in range(n):
-            rows[i] = <int32_t>(start + i)
-    span_of(partition, 0, segment)[0] = Span(<int32_t>start, <int32_t>n)
+        for i in range(n if partition.holdings[0].is_listed else 0):
+            rows[i] = <int32_t>(whole.start + i)
+        for i in range(count_words(whole) if bitmap else 0):
+            bitmap[i] = ~0ULL >> max(0, 64 * (i + 1) - n)
+    span_of(partition, 0, segment)[0] = Span(whole.start, <int32_t>n)
 
 
-cdef inline void label_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
+cdef Py_ssize_t divide(
+    Partition partition, Py_ssize_t node, Py_ssize_t segment, const uint8_t* column, const uint8_t* sides
+) noexcept nogil:
+    """Give the node's children their rows, by a column of bytes. Return how many went left."""
+    cdef Span span = span_of(partition, node, segment)[0], whole = extent(partition, segment)
+    cdef int32_t* out = partition.orders[~partition.nodes[node].depth & 1] + span.start
+    cdef const uint64_t* bitmap = bitmap_of(partition, node, segment)
+    if not bitmap:
+        return divide_list(column, sides, list_of(partition, node, segment), span.count, out)
+    cdef uint64_t passing[2][SEGMENT_WORDS]
+    cdef uint64_t* halves[2]
+    cdef Py_ssize_t side, left = partition.nodes[node].left, n_words = count_words(whole)
+    for side in range(2):
+        halves[side] = bitmap_of(partition, left + side, segment)
+        if not halves[side]:
+            halves[side] = &passing[side][0]
+    cdef Py_ssize_t n_left = divide_bitmap(column + whole.start, sides, bitmap, n_words, halves[0], halves[1])
+    for side in range(2):
+        if partition.holdings[left + side].is_listed:
+            list_bitmap(halves[side], n_words, whole.start, out + side * n_left)
+    return n_left
+
+
+cdef Py_ssize_t divide_sparse(
+    Partition partition, Py_ssize_t node, Py_ssize_t segment, const uint8_t* sides
+) noexcept nogil:
+    """Mark the rows that do not go the way of zero, divide by the marks, and clear them."""
+    cdef int feature = partition.nodes[node].split.feature
+    cdef Span whole = extent(partition, segment)
+    cdef Py_ssize_t start = partition.entry_starts[feature], n = partition.entry_starts[feature + 1] - start
+    cdef const int32_t* rows = NULL
+    if n:
+        rows = &partition.entry_rows[start]
+    cdef Py_ssize_t first = first_at_least(rows, n, whole.start)
+    cdef Py_ssize_t i, last = first_at_least(rows, n, whole.start + whole.count)
+    cdef uint8_t marked_sides[256]
+    cdef uint8_t zero_side = sides[partition.features[feature].zero_bin]
+    marked_sides[0], marked_sides[1] = zero_side, not zero_side
+    for i in range(first, last):
+        partition.marks[rows[i]] = sides[partition.entry_bins[start + i]] != zero_side
+    cdef Py_ssize_t n_left = divide(partition, node, segment, partition.marks, marked_sides)
+    for i in range(first, last):
+        partition.marks[rows[i]] = 0
+    return n_left
+
+
+cdef void split_segment(
+    Partition partition, Py_ssize_t node, Py_ssize_t segment, const uint8_t* sides
+) noexcept nogil:
+    cdef const Node* parent = partition.nodes + node
+    cdef Span span = span_of(partition, node, segment)[0]
+    cdef Py_ssize_t n_left, column = partition.feature_columns[parent.split.feature]
+    if column == NONE:
+        n_left = divide_sparse(partition, node, segment, sides)
+    elif partition.bytes_per_bin == 1:
+        n_left = divide(partition, node, segment, partition.columns + column * partition.n_rows, sides)
+    else:
+        n_left = divide_list(
+            <const uint16_t*>partition.columns + column * partition.n_rows,
+            sides,
+            list_of(partition, node, segment),
+            span.count,
+            partition.orders[~parent.depth & 1] + span.start,
+        )
+    span_of(partition, parent.left, segment)[0] = Span(span.start, <int32_t>n_left)
+    span.start += n_left
+    span.count -= n_left
+    span_of(partition, parent.left + 1, segment)[0] = span
+
+
+cdef void label_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
+    cdef uint8_t small_labels[LARGEST_SEGMENT]
     cdef int32_t* leaf_of = partition.leaf_of
+    cdef Span whole = extent(partition, segment)
+    cdef const uint64_t* bitmap
     cdef const int32_t* rows
     cdef Py_ssize_t node, i
-    cdef Span span
+    for node in range(min(partition.n_nodes, 256)):
+        bitmap = bitmap_of(partition, node, segment)
+        if bitmap and partition.nodes[node].left == NONE:
+            for i in range(count_words(whole)):
+                fill_rows(&small_labels[64 * i], bitmap[i], <uint8_t>node)
+    for i in range(whole.count if partition.n_bitmaps else 0):
+        leaf_of[whole.start + i] = small_labels[i]
     for node in range(partition.n_nodes):
-        if partition.nodes[node].left == NONE:
-            span = span_of(partition, node, segment)[0]
-            rows = partition.orders[partition.nodes[node].depth & 1] + span.start
-            for i in range(span.count):
+        if partition.nodes[node].left == NONE and partition.holdings[node].bitmap == NONE:
+            rows = list_of(partition, node, segment)
+            for i in range(span_of(partition, node, segment).count):
                 leaf_of[rows[i]] = <int32_t>node
+
+
+cdef void list_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
+    cdef Span whole = extent(partition, segment)
+    cdef int32_t* out = list_of(partition, partition.node, segment)
+    list_bitmap(bitmap_of(partition, partition.node, segment), count_words(whole), whole.start, out)
+
+
+cdef void route_segment(Partition partition, Py_ssize_t segment, int thread) noexcept nogil:
+    cdef uint8_t* sides = partition.sides + thread * partition.sides_size
+    cdef Py_ssize_t node
+    reset_segment(partition, segment)
+    for node in range(partition.n_nodes):
+        if partition.nodes[node].left != NONE:
+            partition.fill_sides(node, sides)
+            split_segment(partition, node, segment, sides)
+    label_segment(partition, segment)
 
 
 cdef void reset_task(void* partition, Py_ssize_t segment, int _thread) noexcept nogil:
@@ -85,7 +193,11 @@ cdef void reset_task(void* partition, Py_ssize_t segment, int _thread) noexcept 
 
 
 cdef void split_task(void* partition, Py_ssize_t segment, int _thread) noexcept nogil:
-    (<Partition>partition).split_segment((<Partition>partition).node, segment, (<Partition>partition).sides)
+    split_segment(<Partition>partition, (<Partition>partition).node, segment, (<Partition>partition).sides)
+
+
+cdef void list_task(void* partition, Py_ssize_t segment, int _thread) noexcept nogil:
+    list_segment(<Partition>partition, segment)
 
 
 cdef void label_task(void* partition, Py_ssize_t segment, int _thread) noexcept nogil:
@@ -93,14 +205,7 @@ cdef void label_task(void* partition, Py_ssize_t segment, int _thread) noexcept 
 
 
 cdef void route_task(void* partition, Py_ssize_t segment, int thread) noexcept nogil:
-    cdef uint8_t* sides = (<Partition>partition).sides + thread * (<Partition>partition).sides_size
-    cdef Py_ssize_t node
-    reset_segment(<Partition>partition, segment)
-    for node in range((<Partition>partition).n_nodes):
-        if (<Partition>partition).nodes[node].left != NONE:
-            (<Partition>partition).fill_sides(node, sides)
-            (<Partition>partition).split_segment(node, segment, sides)
-    label_segment(<Partition>partition, segment)
+    route_segment(<Partition>partition, segment, thread)
 
 
 cdef void route_body(void* partition, Py_ssize_t _index, int _thread) noexcept nogil:
@@ -123,10 +228,14 @@ cdef class Partition:
         n_threads = min(team.n_threads, max(1, self.n_rows // SMALLEST_SEGMENT))
         wanted = min((self.n_rows + LARGEST_SEGMENT - 1) // LARGEST_SEGMENT, MOST_SPANS // most_nodes)
         self.n_segments = max(1, (wanted + n_threads - 1) // n_threads) * n_threads
-        self.segment_size = (self.n_rows + self.n_segments - 1) // self.n_segments
+        self.segment_size = ((self.n_rows + self.n_segments - 1) // self.n_segments + 63) // 64 * 64
         self.spans = <Span*>self.memory.zeros(most_nodes * self.n_segments, sizeof(Span))
-        self.orders[0] = <int32_t*>self.memory.zeros(self.n_rows + PREFETCH_PADDING, sizeof(int32_t))
-        self.orders[1] = <int32_t*>self.memory.zeros(self.n_rows + PREFETCH_PADDING, sizeof(int32_t))
+        self.holdings = <Holding*>self.memory.zeros(most_nodes, sizeof(Holding))
+        for side in range(2):
+            self.orders[side] = <int32_t*>self.memory.zeros(self.n_rows + LIST_PADDING, sizeof(int32_t))
+        if HAS_FAST_BITMAPS and self.bytes_per_bin == 1 and self.segment_size <= LARGEST_SEGMENT:
+            n_bitmaps = min(MOST_BITMAPS, most_nodes // 2 + 1)
+            self.bitmaps = <uint64_t*>self.memory.zeros(n_bitmaps * self.n_segments, self.segment_size // 8)
         self.leaves = np.zeros(self.n_rows, np.int32)
         self.leaf_of = <int32_t*>self.memory.hold(self.leaves)
         self.marks = <uint8_t*>self.memory.zeros(self.n_rows, 1)
@@ -140,23 +249,37 @@ cdef class Partition:
         self.nodes, self.n_nodes = nodes_of(tree), len(tree)
         self.team.host(route_body, <void*>self)
 
-    cdef void reset(self, const int32_t* sample, Py_ssize_t sample_size) noexcept nogil:
+    cdef void reset(self, const Node* nodes, const int32_t* sample, Py_ssize_t sample_size) noexcept nogil:
         """Put the sorted rows of `sample` in the root, or with none, all rows."""
-        self.sample, self.sample_size = sample, sample_size
+        self.nodes, self.sample, self.sample_size = nodes, sample, sample_size
+        self.hold_root(True)
         self.team.run(reset_task, <void*>self, self.n_segments, sample_size / 4.0)
 
-    cdef void split(self, const Node* nodes, Py_ssize_t node) noexcept nogil:
-        self.nodes, self.node = nodes, node
+    cdef void split(self, Py_ssize_t node, Py_ssize_t listed_child) noexcept nogil:
+        self.node = node
+        self.hold_children(node)
+        self.holdings[listed_child].is_listed = True
         self.fill_sides(node, self.sides)
-        self.team.run(split_task, <void*>self, self.n_segments, 2 * nodes[node].sums.count)
+        cdef double work = 3 * self.nodes[node].sums.count if self.holdings[node].bitmap == NONE else self.n_rows / 4.0
+        self.team.run(split_task, <void*>self, self.n_segments, work)
 
-    cdef void label(self, const Node* nodes, Py_ssize_t n_nodes) noexcept nogil:
-        self.nodes, self.n_nodes = nodes, n_nodes
+    cdef void list_rows(self, Py_ssize_t node) noexcept nogil:
+        if not self.holdings[node].is_listed:
+            self.node, self.holdings[node].is_listed = node, True
+            self.team.run(list_task, <void*>self, self.n_segments, self.n_rows / 8.0)
+
+    cdef void label(self, Py_ssize_t n_nodes) noexcept nogil:
+        self.n_nodes = n_nodes
         self.team.run(label_task, <void*>self, self.n_segments, self.n_rows)
 
     cdef void route_rows(self, const Node* nodes, Py_ssize_t n_nodes) noexcept nogil:
-        self.nodes, self.n_nodes, self.sample = nodes, n_nodes, NULL
-        self.team.run(route_task, <void*>self, self.n_segments, 8.0 * self.n_rows)
+        cdef Py_ssize_t node
+        self.nodes, self.n_nodes, self.sample, self.sample_size = nodes, n_nodes, NULL, self.n_rows
+        self.hold_root(False)
+        for node in range(n_nodes):
+            if nodes[node].left != NONE:
+                self.hold_children(node)
+        self.team.run(route_task, <void*>self, self.n_segments, 4.0 * self.n_rows)
 
     cdef Py_ssize_t count(self, Py_ssize_t node) noexcept nogil:
         """The node's rows in this shard."""
@@ -164,6 +287,26 @@ cdef class Partition:
         for segment in range(self.n_segments):
             total += span_of(self, node, segment).count
         return total
+
+    cdef void hold_root(self, bint needs_list) noexcept nogil:
+        # Nodes count the sampled rows of all shards, and are taken to have the same share of this one's.
+        cdef double root_count = self.nodes[0].sums.count
+        self.least_bitmap_count = root_count * self.n_rows / max(self.sample_size, 1) / (MOST_BITMAPS - 1)
+        self.n_bitmaps = self.bitmaps != NULL and root_count > self.least_bitmap_count > 0
+        self.holdings[0] = Holding(0 if self.n_bitmaps else NONE, needs_list or not self.n_bitmaps)
+
+    cdef void hold_children(self, Py_ssize_t node) noexcept nogil:
+        """The first child that is large enough inherits the node's bitmap, and a second gets a new one."""
+        cdef int bitmap = self.holdings[node].bitmap
+        cdef Py_ssize_t child, left = self.nodes[node].left
+        for child in range(left, left + 2):
+            # Labelling writes a bitmap's node as a byte.
+            if bitmap == NONE or child > 255 or self.nodes[child].sums.count <= self.least_bitmap_count:
+                self.holdings[child] = Holding(NONE, True)
+            else:
+                self.holdings[child] = Holding(bitmap, False)
+                self.n_bitmaps = max(self.n_bitmaps, bitmap + 1)
+                bitmap = self.n_bitmaps
 
     cdef void fill_sides(self, Py_ssize_t node, uint8_t* sides) noexcept nogil:
         """For each value that the split's column can store, whether it goes left."""
@@ -176,44 +319,3 @@ cdef class Partition:
         else:
             for code in range(256):
                 sides[code] = goes_left(&split, self.decodings[decoding, code], n_bins)
-
-    cdef void split_segment(self, Py_ssize_t node, Py_ssize_t segment, const uint8_t* sides) noexcept nogil:
-        cdef const Node* parent = self.nodes + node
-        cdef Span span = span_of(self, node, segment)[0]
-        cdef const int32_t* rows = self.orders[parent.depth & 1] + span.start
-        cdef int32_t* out = self.orders[~parent.depth & 1] + span.start
-        cdef Py_ssize_t n_left, column = self.feature_columns[parent.split.feature]
-        if column == NONE:
-            n_left = divide_sparse(self, parent.split.feature, segment, sides, rows, span.count, out)
-        elif self.bytes_per_bin == 1:
-            n_left = divide(self.columns + column * self.n_rows, sides, rows, span.count, out)
-        else:
-            n_left = divide(<const uint16_t*>self.columns + column * self.n_rows, sides, rows, span.count, out)
-        span_of(self, parent.left, segment)[0] = Span(span.start, <int32_t>n_left)
-        span_of(self, parent.left + 1, segment)[0] = Span(span.start + <int32_t>n_left, span.count - <int32_t>n_left)
-
-
-cdef Py_ssize_t divide_sparse(
-    Partition partition,
-    int feature,
-    Py_ssize_t segment,
-    const uint8_t* sides,
-    const int32_t* rows,
-    Py_ssize_t n,
-    int32_t* out,
-) noexcept nogil:
-    """Mark the rows that do not go the way of zero, divide by the marks, and clear them."""
-    cdef Py_ssize_t start = partition.entry_starts[feature]
-    cdef Py_ssize_t n_entries = partition.entry_starts[feature + 1] - start
-    cdef const int32_t* entry_rows = &partition.entry_rows[0] + start if n_entries else NULL
-    cdef Py_ssize_t first = first_at_least(entry_rows, n_entries, segment * partition.segment_size)
-    cdef Py_ssize_t i, last = first_at_least(entry_rows, n_entries, (segment + 1) * partition.segment_size)
-    cdef uint8_t marked_sides[2]
-    marked_sides[0] = sides[partition.features[feature].zero_bin]
-    marked_sides[1] = not marked_sides[0]
-    for i in range(first, last):
-        partition.marks[entry_rows[i]] = sides[partition.entry_bins[start + i]] != marked_sides[0]
-    cdef Py_ssize_t n_left = divide(<const uint8_t*>partition.marks, marked_sides, rows, n, out)
-    for i in range(first, last):
-        partition.marks[entry_rows[i]] = 0
-    return n_left

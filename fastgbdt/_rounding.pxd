@@ -41,6 +41,7 @@ cdef class Rounder:
     cdef int64_t* partial
     cdef Py_ssize_t partial_size
     cdef const int32_t* leaves
+    cdef Py_ssize_t n_nodes, n_copies
     cdef const double* weights
     cdef double weight_scale
 

@@ -11,13 +11,16 @@ from libc.string cimport memset
 
 from fastgbdt._memory cimport Memory
 from fastgbdt._random cimport row_hash
-from fastgbdt._simd cimport from_bits, magnitude_bits, nearest
+from fastgbdt._simd cimport add_pair, from_bits, magnitude_bits, nearest, pair
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Node, Sums
 
 cdef enum:
     BLOCK = 8192
     RUN = 256
+    # A small tree's sums are kept in several copies, so that a run of rows in one leaf need not take turns.
+    COPIES = 4
+    MOST_COPIED_NODES = 256
     # MOST_ROWS_IN_CELL of these fit in a field of 26 bits.
     NARROW_GRADIENT = 8191
     NARROW_HESSIAN = 16383
@@ -133,32 +136,36 @@ cdef void pack_block(void* rounder, Py_ssize_t block, int thread) noexcept nogil
         pack_block_as(WIDE, <Rounder>rounder, block, thread)
 
 
-cdef inline void add_to_leaves(
-    const double* values, const int32_t* leaves, Py_ssize_t n, double scale, int64_t* sums
-) noexcept nogil:
-    cdef int64_t rounded[RUN]
-    cdef Py_ssize_t i
-    for i in range(n):
-        rounded[i] = nearest(values[i] * scale)
-    for i in range(n):
-        sums[4 * leaves[i]] += rounded[i]
-
-
-cdef void sum_block(void* context, Py_ssize_t block, int thread) noexcept nogil:
-    cdef Gradients part = block_of(<Rounder>context, block)
-    cdef Scales scales = (<Rounder>context).scales
-    cdef const int32_t* leaves = (<Rounder>context).leaves + block * BLOCK
-    cdef const double* weights = (<Rounder>context).weights
-    cdef int64_t* sums = (<Rounder>context).partial + thread * (<Rounder>context).partial_size
-    cdef Py_ssize_t run, i, n
+cdef void sum_rows(Rounder rounder, Py_ssize_t block, int thread) noexcept nogil:
+    cdef Gradients part = block_of(rounder, block)
+    cdef const double* gradient = part.gradient
+    cdef const double* hessian = part.hessian if part.hessian else gradient  # then unused
+    cdef const double* weights = rounder.weights + block * BLOCK if rounder.weights else NULL
+    cdef const int32_t* leaves = rounder.leaves + block * BLOCK
+    cdef int64_t* sums = rounder.partial + thread * rounder.partial_size
+    cdef int64_t* cell
+    cdef int64_t rounded[2 * RUN]
+    cdef int64_t rounded_weights[RUN]
+    cdef Scales scales = rounder.scales
+    cdef double weight_scale = rounder.weight_scale
+    cdef Py_ssize_t run, i, first, n, copy_mask = rounder.n_copies - 1, copy_size = 4 * rounder.n_nodes
     for run in range((part.n + RUN - 1) // RUN):
-        i = run * RUN
-        n = min(RUN, part.n - i)
-        add_to_leaves(part.gradient + i, leaves + i, n, scales.gradient, sums)
-        if part.hessian:
-            add_to_leaves(part.hessian + i, leaves + i, n, scales.hessian, sums + 1)
-        if weights:
-            add_to_leaves(weights + block * BLOCK + i, leaves + i, n, (<Rounder>context).weight_scale, sums + 2)
+        first = run * RUN
+        n = min(RUN, part.n - first)
+        for i in range(n):
+            rounded[2 * i] = nearest(gradient[first + i] * scales.gradient)
+            rounded[2 * i + 1] = nearest(hessian[first + i] * scales.hessian)
+        for i in range(n if weights else 0):
+            rounded_weights[i] = nearest(weights[first + i] * weight_scale)
+        for i in range(n):
+            cell = sums + (i & copy_mask) * copy_size + 4 * leaves[first + i]
+            add_pair(<pair*>cell, (<pair*>rounded)[i])
+            if weights:
+                cell[2] += rounded_weights[i]
+
+
+cdef void sum_block(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
+    sum_rows(<Rounder>rounder, block, thread)
 
 
 cdef class Rounder:
@@ -167,7 +174,7 @@ cdef class Rounder:
         self.memory = Memory()
         self.first_row, self.n_global_rows = team.reducer.locate(n_rows)
         self.words = <int64_t*>self.memory.zeros(2 * n_rows, sizeof(int64_t))
-        self.partial_size = (4 * most_nodes + 31) // 16 * 16
+        self.partial_size = (4 * max(most_nodes, COPIES * MOST_COPIED_NODES) + 31) // 16 * 16
         self.partial = <int64_t*>self.memory.zeros(team.n_threads * self.partial_size, sizeof(int64_t))
         if weights is not None:
             self.weights = <double*>self.memory.hold(weights)
@@ -243,8 +250,11 @@ cdef class Rounder:
             )
         else:
             self.scales = self.scales_for_sums(50)
-        self.leaves = leaves
-        cdef int64_t* sums = self.add_up(sum_block, 4 * n_nodes)
+        self.leaves, self.n_nodes = leaves, n_nodes
+        self.n_copies = COPIES if n_nodes <= MOST_COPIED_NODES else 1
+        cdef int64_t* sums = self.add_up(sum_block, 4 * n_nodes * self.n_copies)
+        for i in range(4 * n_nodes * (self.n_copies - 1) - 1, -1, -1):
+            sums[i] += sums[i + 4 * n_nodes]
         for i in range(n_nodes - 1, -1, -1):
             nodes[i].sums.gradient = sums[4 * i]
             nodes[i].sums.hessian = sums[4 * i + 1] if self.source.hessian else nodes[i].sums.count

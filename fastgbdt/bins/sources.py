@@ -73,10 +73,11 @@ class DenseSource:
     def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
         """Each feature's distinct values in all rows, given those that a sample showed."""
         padded = [values if len(values) else np.array([np.nan]) for values in known]
-        starts = starts_of([len(values) for values in padded])
-        found = _binner.find_strangers(
-            self.columns, features, self.rows, np.concatenate(padded), starts, self.n_threads
-        )
+        sizes = np.zeros(len(self.stored), np.int64)
+        sizes[features] = [len(values) for values in padded]
+        points = np.concatenate([*padded, [np.nan]])
+        ranker = _binner.Ranker(self.columns, features, self.rows, points, starts_of(sizes))
+        found = _binner.find_strangers(ranker, points, self.n_rows, self.n_threads)
         every_row = np.arange(self.n_rows if found.any() else 0, dtype=np.int32)
         return [
             self.tallies(features[i : i + 1], every_row, None)[0].values if found[i] else known[i]
@@ -86,12 +87,9 @@ class DenseSource:
     def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
         """Write the features' bins to ``out``, shaped (features, rows)."""
         step = max(1024, VALUES_BETWEEN_INTERRUPTS // max(len(features), 1))
-        n_threads = self.threads_for(out.size)
+        ranker = _binner.Ranker(self.columns, features, self.rows, edges, edge_starts)
         for start in range(0, self.n_rows, step):
-            stop = min(self.n_rows, start + step)
-            _binner.fill_bins(
-                self.columns, features, self.rows, edges, edge_starts, out, start, stop, n_threads
-            )
+            _binner.fill_bins(ranker, out, start, min(self.n_rows, start + step), self.threads_for(out.size))
 
 
 class SparseSource:

@@ -15,6 +15,7 @@ from fastgbdt.boosting.shard import Shard, Tree
 from fastgbdt.bins.tiling import tile_table
 
 POOL_BYTES = 256 << 20
+USUAL_SLOTS = 16  # all that a tree of 31 leaves can use
 LEAST_HESSIAN = 1e-3  # in rows of typical weight
 # Up to this many rows, searching histograms takes longer than filling them, so NARROW words gain little.
 FEW_ROWS = 4096
@@ -28,7 +29,7 @@ class Limits(NamedTuple):
     max_depth: int
     is_best_first: bool
     has_hessians: bool
-    pool_bytes: int
+    spare_slots: int
 
 
 def count_nodes(settings: Settings, n_rows: int) -> int:
@@ -38,6 +39,15 @@ def count_nodes(settings: Settings, n_rows: int) -> int:
         2 * max(1, min(settings.max_leaf_nodes or by_depth, by_depth, n_rows // settings.min_samples_leaf))
         - 1
     )
+
+
+def _count_spare_slots(shard: Shard) -> int:
+    """Histograms to keep for waiting leaves. A larger tree's may take a third of what the bins do."""
+    binned = shard.partition.binned
+    size = 24 * int(binned.features["n_cells"].sum()) + 1
+    # Shards must agree, since a leaf that has lost its histogram asks for two more.
+    n_bytes = max(shard.team.reducer.gather(binned.columns.nbytes))
+    return min(POOL_BYTES // size, max(USUAL_SLOTS, max(n_bytes * 2 // 3, 4 << 20) // size))
 
 
 class TreeGrower:
@@ -54,15 +64,16 @@ class TreeGrower:
         self.sampler = Sampler(shard, settings) if settings.subsample < 1 else None
         self.is_small = n_rows <= FEW_ROWS
         self.wide_words = np.zeros(loss.n_outputs, bool) if wide_words is None else wide_words.copy()
+        self.least_hessian = self._least_hessian(n_rows)
         limits = Limits(
             settings.l1_regularization,
             settings.l2_regularization,
-            self._least_hessian(n_rows),
+            self.least_hessian,
             min(settings.min_samples_leaf, 2**31),
             min(settings.max_depth or 2**31, 2**31),
             settings.max_leaf_nodes is not None,
             any(part is not None for part in (self.hessians, weights, self.sampler)),
-            POOL_BYTES,
+            _count_spare_slots(shard),
         )
         chooser = FeatureChooser(
             constraints.columns, settings.max_features, constraints.most_columns, constraints.groups
@@ -77,6 +88,8 @@ class TreeGrower:
         least = LEAST_HESSIAN * (loss.hessian_unit() if self.is_newton else 1.0)
         if loss.weights is None:
             return least
+        if all(loss.reducer.gather(bool((loss.weights == loss.weights.round()).all()))):
+            return least  # these weights count rows
         # The geometric mean, which a few huge weights do not move.
         return least * float(_math.exp(np.array([loss.total(_math.log(loss.weights)) / n_rows]))[0])
 

@@ -84,6 +84,11 @@ class Training:
         self._forest = ForestBuilder(start.forest, binning)
         self._grower = TreeGrower(self.shard, settings, self._constraints, start.extras.get(WIDE_WORDS))
 
+    @property
+    def least_hessian(self) -> float:
+        """The ``min_child_weight`` in force."""
+        return self._grower.least_hessian
+
     def run(self, callbacks: Sequence[Callback] = ()) -> Model:
         """Boost until there are ``max_iter`` rounds, or a callback on any shard asks to stop."""
         try:

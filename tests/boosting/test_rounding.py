@@ -20,7 +20,9 @@ def both_scores(X, y, n_classes=None, weights=None, rounds=40, rate=0.3, max_bin
     """Our scores and the oracle's on the second half of the rows, from a fit to the first."""
     n = len(y) // 2
     weights = None if weights is None else weights[:n]
-    least_hessian = 1e-3 if weights is None else 1e-3 * np.exp(np.log(weights).mean())
+    least_hessian = (
+        1e-3 if weights is None or not (weights % 1).any() else 1e-3 * np.exp(np.log(weights).mean())
+    )
     options = {"max_iter": rounds, "learning_rate": rate, "max_leaf_nodes": 12, "max_bins": max_bins}
     model = fit(X[:n], y[:n], n_classes=n_classes, weights=weights, **options)
     rules, edges = (
