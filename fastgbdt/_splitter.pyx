@@ -36,6 +36,7 @@ cdef enum:
     # the remaining 28 bits tie, which keeps the last rounding error from choosing among equal splits.
     POSITION_MASK = 0xFFFFFF
     MOST_CATEGORIES = 256
+    FEW_CATEGORIES = 12  # these have too few subsets to overfit by
 
 
 cdef struct Candidates:
@@ -289,16 +290,35 @@ cdef int compare_categories(const void* first, const void* second) noexcept nogi
     return a.bin - b.bin if a.ratio == b.ratio else 1 if a.ratio > b.ratio else -1
 
 
+cdef double least_support(const Candidates* bins, const Rules* rules, int n_bins) noexcept nogil:
+    """The rows that a category needs in a node to be placed on its own: rarer ones mostly fit noise.
+
+    It is at most half the average category's, so that many small ones of like size are still told apart.
+    """
+    cdef double rows = 0, n_present = 0
+    cdef int bin
+    if n_bins <= FEW_CATEGORIES:
+        return 1
+    for bin in range(n_bins + 1):
+        rows += sums_in(bins, bin).count
+        n_present += sums_in(bins, bin).count > 0
+    return max(1.0, min(5 * (rules.least_count - 1), 0.5 * rows / n_present))
+
+
 cdef void search_categories(
     const Candidates* bins, const Node* node, const Rules* rules, int n_bins, int number, Split* best
 ) noexcept nogil:
     """Order the categories by G / H: the best subset is then a prefix (Fisher, 1958)."""
     cdef Category order[MOST_CATEGORIES]
     cdef double running[3][MOST_CATEGORIES]
-    cdef Sums own, total = Sums(0, 0, 0)
+    cdef Sums own, total = Sums(0, 0, 0), rest = Sums(0, 0, 0)
+    cdef double support = least_support(bins, rules, n_bins)
     cdef int bin, i, n = 0
     for bin in range(n_bins + 1):
         own = sums_in(bins, bin)
+        if own.count < support or bin == n_bins:
+            rest = Sums(rest.gradient + own.gradient, rest.hessian + own.hessian, rest.count + own.count)
+            own = rest if bin == n_bins else Sums(0, 0, 0)
         if own.count > 0:
             order[n] = Category(own.gradient / max(own.hessian, 0.5), bin)
             n += 1
@@ -307,7 +327,7 @@ cdef void search_categories(
     ordered.n_cells = (n + 7) // 8 * 8
     for i in range(ordered.n_cells):
         if i < n:
-            own = sums_in(bins, order[i].bin)
+            own = rest if order[i].bin == n_bins else sums_in(bins, order[i].bin)
             total = Sums(total.gradient + own.gradient, total.hessian + own.hessian, total.count + own.count)
         running[0][i], running[1][i], running[2][i] = total.gradient, total.hessian, total.count
     if not improve(&ordered, node, rules, number, 0, best):
@@ -316,9 +336,9 @@ cdef void search_categories(
     for i in range(n):
         if order[i].bin == n_bins:
             best.missing_left = i <= best.bin
-    # A category that the node has not seen goes with the missing values.
+    # A category that is rare in the node, or absent, goes with the missing values.
     for bin in range(n_bins):
-        if best.missing_left and sums_in(bins, bin).count == 0:
+        if best.missing_left and sums_in(bins, bin).count < support:
             best.categories[bin >> 5] |= 1U << (bin & 31)
     for i in range(best.bin + 1):
         bin = order[i].bin
