@@ -52,7 +52,8 @@ def read_training(
     findings = reducer.gather([finding for _, finding in surveyed.values()])
     columns = [Column(name) for name in names] if source.names else [Column()] * len(names)
     for position, shards in zip(unsure, zip(*findings, strict=True), strict=True):
-        columns[position] = _agreed_column(names[position], shards, source.label(position))
+        is_marked = position in (marked or ())
+        columns[position] = _agreed_column(names[position], shards, is_marked, source.label(position))
 
     def encode(position: int) -> int | NDArray[Any]:
         cells, categories = surveyed.pop(position)[0], columns[position].categories
@@ -85,7 +86,7 @@ def _unsure_columns(source: Source) -> set[int]:
     return set(np.flatnonzero(np.isnan(source.matrix[:64]).all(axis=0)).tolist())
 
 
-def _agreed_column(name: Name | None, shards: Sequence[_Finding], label: str) -> Column:
+def _agreed_column(name: Name | None, shards: Sequence[_Finding], is_marked: bool, label: str) -> Column:
     shards = [shard for shard in shards if shard.kind]
     if len({(shard.kind, shard.categories is None) for shard in shards}) > 1:
         raise TypeError(f"{label} has different types in different shards. Give it one type.")
@@ -100,4 +101,4 @@ def _agreed_column(name: Name | None, shards: Sequence[_Finding], label: str) ->
             f"{label} has {len(categories):,} categories; the limit is {MAX_CATEGORIES:,}. Drop it, or merge "
             "its rare values."
         )
-    return Column(name, "category", categories)
+    return Column(name, "category", categories, is_marked=is_marked)

@@ -21,7 +21,7 @@ def find_columns(references: Iterable[Any], names: Sequence[Name | None], parame
                 )
             if reference not in by_name:
                 raise ValueError(
-                    f"{parameter} has a item value {str(reference)!r} which is not a valid feature name of "
+                    f"{parameter} has an item value {str(reference)!r} which is not a valid feature name of "
                     f"the training data. Observed feature names: {list(by_name)[:50]}"
                 )
             positions.append(by_name[reference])

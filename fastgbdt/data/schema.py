@@ -19,6 +19,8 @@ class Column:
     categories: NDArray[Any] | None = None
     # Training saw no value, so it knows nothing of the type and prediction accepts any.
     all_missing: bool = False
+    # `categorical_features` names it. Only training asks, so files do not keep this.
+    is_marked: bool = False
 
 
 @dataclass(frozen=True, eq=False)

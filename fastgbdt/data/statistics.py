@@ -1,22 +1,28 @@
-"""Numbers that stand in for a column of many categories: its counts, and statistics of the target."""
+"""Numbers that stand in for a column of many categories: its counts, and statistics of the target.
+
+A training row must look as a new row will, so its numbers come from the other folds. If those lack its
+category, it is what an unseen value is later: missing.
+"""
 
 import heapq
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt import _random
+from fastgbdt import _random, _sums
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
 Floats = NDArray[np.float64]
+Codes = NDArray[np.int32]
 
 N_FOLDS = 5
 MAX_STATISTICS = 8
 # How many average rows' worth of hessian pulls a category toward zero.
-_PRIORS = (1.0, 4.0, 16.0, 64.0, 256.0)
-# Standard errors by which a statistic must help on held-out folds.
+_PRIORS = (1.0, 4.0, 16.0, 64.0)
+# Standard errors by which folds must agree. Trees ignore scale, so shrinking cannot silence mere noise.
 _LEAST_EVIDENCE = 3.0
 
 
@@ -24,12 +30,16 @@ class Encoding(NamedTuple):
     """A number for each category, the last being for missing values."""
 
     lookup: Floats
-    training_values: Floats  # one a training row, computed without that row
+    training_values: Floats
 
 
-def draw_folds(
-    n_rows: int, groups: NDArray[np.int32] | None, key: int, reducer: Reducer
-) -> NDArray[np.int32]:
+class _Fit(NamedTuple):
+    evidence: float
+    lookup: Floats
+    out_of_fold: Floats  # (folds, codes)
+
+
+def draw_folds(n_rows: int, groups: Codes | None, key: int, reducer: Reducer) -> Codes:
     """A fold for each training row, shared by the rows of a group."""
     if groups is None:
         hashes = _random.row_hashes(key, reducer.locate(n_rows)[0], n_rows)
@@ -38,49 +48,56 @@ def draw_folds(
     return (hashes % N_FOLDS).astype(np.int32)
 
 
-def encode_counts(codes: NDArray[np.int32], n_codes: int, reducer: Reducer) -> Encoding:
-    """How many other training rows share a row's category."""
-    counts = reducer.sum(np.bincount(codes, minlength=n_codes)).astype(np.float64)
-    return Encoding(counts, (counts - 1).take(codes))
+class FoldedColumn:
+    """The training rows of one column, by fold and category. The last of ``n_codes`` is for missing."""
+
+    def __init__(self, codes: Codes, n_codes: int, folds: Codes, reducer: Reducer, n_threads: int) -> None:
+        self._reducer, self._n_threads, self._shape = reducer, n_threads, (N_FOLDS, n_codes)
+        self._cells = folds * np.int32(n_codes) + codes
+        counts = reducer.sum(np.bincount(self._cells, minlength=N_FOLDS * n_codes)).reshape(self._shape)
+        self._counts = counts.sum(axis=0)
+        is_unknown = counts == self._counts
+        is_unknown[:, -1] = True
+        # Whether any category is in two folds. If not, they name rows or groups, and new rows have new ones.
+        self.has_repeats = bool(counts[~is_unknown].any())
+        self._unknown_rows = np.flatnonzero(is_unknown.take(self._cells))
+        self._unknown_folds = folds[self._unknown_rows]
+
+    def encode_counts(self) -> Encoding:
+        """How many other training rows share a row's category."""
+        values = np.tile(self._counts - 1.0, N_FOLDS).take(self._cells)
+        values[self._unknown_rows] = 0
+        return Encoding(np.append(self._counts[:-1], np.float64(0)), values)
+
+    def encode_target(self, gradients: Floats, hessians: Floats) -> Iterator[Encoding]:
+        """For the outputs that the categories tell most about, each one's Newton step: -G / (H + prior)."""
+        fits = map(self._fit_output, gradients, hessians)
+        for fit in heapq.nlargest(MAX_STATISTICS, filter(None, fits), key=lambda fit: fit.evidence):
+            values = fit.out_of_fold.take(self._cells)
+            values[self._unknown_rows] = fit.out_of_fold[self._unknown_folds, -1]
+            yield Encoding(fit.lookup, values)
+
+    def _fit_output(self, gradients: Floats, hessians: Floats) -> _Fit | None:
+        gradients = np.ascontiguousarray(gradients)
+        # In units of the largest gradient, so that no scale of the target overflows a product of squares.
+        unit = max(self._reducer.gather(_sums.largest_magnitude(gradients, self._n_threads))) or 1.0
+        scaled = gradients / unit
+        n_rows = int(self._counts.sum())
+        fit = _fit(self._totals(scaled), self._totals(scaled * scaled), self._totals(hessians), n_rows)
+        return fit and _Fit(fit.evidence, fit.lookup * unit, fit.out_of_fold * unit)
+
+    def _totals(self, values: Floats) -> Floats:
+        totals = self._reducer.totals
+        sums = totals(values, self._cells, math.prod(self._shape), self._n_threads).reshape(self._shape)
+        sums[:, -1] = totals(values[self._unknown_rows], self._unknown_folds, N_FOLDS, self._n_threads)
+        return sums
 
 
-def encode_target(
-    codes: NDArray[np.int32],
-    n_codes: int,
-    folds: NDArray[np.int32],
-    signal: tuple[Floats, Floats],
-    reducer: Reducer,
-    n_threads: int,
-) -> list[Encoding]:
-    """For the outputs that the categories tell most about, each one's Newton step: -G / (H + prior)."""
-    cells = folds * np.int32(n_codes) + codes
-    n_rows = reducer.locate(len(codes))[1]
-
-    def sums(values: Floats) -> Floats:
-        return reducer.totals(values, cells, N_FOLDS * n_codes, n_threads).reshape(N_FOLDS, n_codes)
-
-    fits = (
-        _fit(sums(gradients), sums(hessians), n_rows) for gradients, hessians in zip(*signal, strict=True)
-    )
-    best = heapq.nlargest(MAX_STATISTICS, filter(None, fits), key=lambda fit: fit.evidence)
-    return [Encoding(fit.lookup, fit.out_of_fold.take(cells)) for fit in best]
-
-
-class _Fit(NamedTuple):
-    evidence: float
-    lookup: Floats
-    out_of_fold: Floats
-
-
-def _fit(gradients: Floats, hessians: Floats, n_rows: int) -> _Fit | None:
-    """Shrink by the prior that does best on held-out folds. The sums have shape (folds, categories)."""
-    # Python's sum adds fold after fold, the same on any instruction set.
-    total_gradients, total_hessians = sum(gradients[1:], gradients[0]), sum(hessians[1:], hessians[0])
+def _fit(gradients: Floats, squares: Floats, hessians: Floats, n_rows: int) -> _Fit | None:
+    """Shrink by the prior that does best on held-out folds. Each sum has shape (folds, codes)."""
+    total_gradients, total_hessians = _over_folds(gradients), _over_folds(hessians)
     other_gradients, other_hessians = total_gradients - gradients, total_hessians - hessians
-    row_hessian = ALONE.total(total_hessians) / n_rows
     tested = np.flatnonzero((hessians > 0) & (other_hessians > 0))
-    if not len(tested):
-        return None
     held_g, held_h, other_g, other_h = (
         sums.take(tested) for sums in (gradients, hessians, other_gradients, other_hessians)
     )
@@ -89,13 +106,18 @@ def _fit(gradients: Floats, hessians: Floats, n_rows: int) -> _Fit | None:
         steps = -other_g / (other_h + prior)
         return ALONE.total(steps * (held_g + 0.5 * held_h * steps))
 
+    row_hessian = ALONE.total(total_hessians) / n_rows
     prior = min((rows * row_hessian for rows in _PRIORS), key=held_out_loss)
-    agreements = held_g * (other_g / (other_h + prior))
-    # Each pair of folds is counted from both sides, which doubles the variance.
-    spread = math.sqrt(2 * ALONE.total(agreements * agreements))
-    evidence = ALONE.total(agreements) / spread if spread else 0.0
-    if not evidence > _LEAST_EVIDENCE:
+    agreement = ALONE.total(held_g * (other_g / (other_h + prior)))
+    # Its variance if each gradient's sign were a coin toss. Every pair of folds counts from both sides.
+    other_squares = (_over_folds(squares) - squares).take(tested)
+    variance = 2 * ALONE.total(squares.take(tested) * (other_squares / np.square(other_h + prior)))
+    if not (variance > 0 and agreement > _LEAST_EVIDENCE * math.sqrt(variance)):
         return None
-    return _Fit(
-        evidence, -total_gradients / (total_hessians + prior), -other_gradients / (other_hessians + prior)
-    )
+    lookup = -total_gradients / (total_hessians + prior)
+    return _Fit(agreement / math.sqrt(variance), lookup, -other_gradients / (other_hessians + prior))
+
+
+def _over_folds(sums: Floats) -> Floats:
+    """Python's ``sum`` adds fold after fold, the same on any instruction set."""
+    return sum(sums[1:], sums[0])

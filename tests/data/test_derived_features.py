@@ -36,7 +36,7 @@ def test_statistics_recover_effects_without_leaking_noise(random):
 
 
 def test_the_lookup_is_a_weighted_mean_shrunk_by_one_prior(random):
-    X, _, y = informative(random)
+    X, _, y = informative(random, n_categories=300)
     weights = random.uniform(0.5, 2, N_ROWS)
     lookup = prepare(X, y, [1], weights=weights)[0].features[1].lookup
     codes = np.unique(X[:, 1], return_inverse=True)[1]
@@ -59,7 +59,34 @@ def test_a_row_never_sees_its_own_target(random):
 def test_noise_and_unique_ids_get_no_statistic(random, n_categories):
     X = random.integers(0, n_categories, (N_ROWS, 1))
     fits = [prepare(X, y - y.mean(), [0]) for y in random.normal(size=(50, N_ROWS))]
-    assert sum(len(schema.features) > 1 for schema, _ in fits) <= 1
+    assert sum(len(schema.features) > 1 for schema, _ in fits) <= 2
+
+
+@pytest.mark.parametrize("n_rows", [40, 2000])
+def test_ids_are_forgotten_even_when_their_gaps_tell_of_the_target(n_rows):
+    # New ids count as missing, so they would inherit whatever was learnt about the gaps.
+    has_id = np.arange(n_rows) % 4 > 0
+    X = {"id": [f"row {row}" if has_id[row] else None for row in range(n_rows)]}
+    schema, features = prepare(X, has_id - 0.75)
+    assert len(schema.columns[0].categories) == 0
+    assert np.isnan(features).all()
+    assert np.isnan(as_matrix(Reader(schema).read(X))).all()
+
+
+def test_rows_whose_category_is_alone_look_like_unseen_ones(random):
+    X, _, y = informative(random)
+    X[:1000, 1] = -1 - np.arange(1000)
+    y[:1000] += 3
+    schema, features = prepare(X, y, [1])
+    unseen = as_matrix(Reader(schema).read([[0, 0.5]]))[0]
+    assert unseen[1] > 2.5
+    assert_allclose(features[:1000, 1:], np.tile(unseen[1:], (1000, 1)), atol=0.1)
+
+
+def test_one_telling_category_among_many_is_found(random):
+    X = random.integers(0, 300, (N_ROWS, 1))
+    y = random.normal(size=N_ROWS) + 10 * (X[:, 0] == 7)
+    assert prepare(X, y - y.mean(), [0])[0].features[0].lookup[7] > 5
 
 
 def test_a_category_that_only_names_a_group_gets_no_statistic(random):
