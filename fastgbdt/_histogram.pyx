@@ -281,7 +281,8 @@ cdef class HistogramBuilder:
         cdef Strip* described = <Strip*>self.memory.zeros(len(strips), sizeof(Strip))
         cdef Py_ssize_t i
         for i, strip in enumerate(strips):
-            described[i].codes = <uint8_t*>self.memory.hold(strip.codes) + <size_t>(strip.skipped * strip.codes.itemsize)
+            described[i].codes = <uint8_t*>self.memory.hold(strip.codes)
+            described[i].codes += <size_t>(strip.skipped * strip.codes.itemsize)
             described[i].row_bytes = strip.codes.strides[0]
             described[i].first_column, described[i].n_columns = strip.first_column, strip.n_columns
             if strip.row_starts is not None:

@@ -53,7 +53,7 @@ def fingerprint(model):
 
 
 def mixed_table(n_rows, seed=0, n_continuous=4):
-    """Continuous, skewed, gappy, few-valued, one-hot and constant columns, and a signal that uses them all."""
+    """Continuous, skewed, gappy, few-valued, one-hot and constant columns, and a target from them all."""
     random = np.random.default_rng(seed)
     continuous = random.normal(size=(n_rows, n_continuous))
     gappy = np.where(random.random(n_rows) < 0.2, np.nan, random.normal(size=n_rows))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _binner, _random
-from fastgbdt.data.schema import Schema
 from fastgbdt.bins.sources import Floats, Indices, Masses, Source, Tally, map_columns, starts_of, tally
+from fastgbdt.data.schema import Schema
 from fastgbdt.parallel.reducer import Reducer
 
 SAMPLE_ROWS = 200_000
@@ -18,7 +18,7 @@ VALUES_IN_BATCH = 8 * SAMPLE_ROWS
 
 @dataclass(frozen=True, eq=False)
 class Binning:
-    """A value is in the first bin whose edge it does not exceed. Missing values take the bin after the last."""
+    """A value is in the first bin whose edge it does not exceed. NaN takes the bin after the last."""
 
     edges: Floats  # feature after feature, each ending with infinity
     edge_starts: NDArray[np.int64]

@@ -87,9 +87,9 @@ def _describe_features(binning: Binning) -> NDArray[Any]:
 def _bundle_columns(
     columns: NDArray[Any], features: Indices, n_bins: Indices, most_codes: int, n_threads: int
 ) -> list[Bundle]:
-    """Merge columns, in place, wherever their bins form few combinations; the bundles end up in the first rows.
+    """Merge columns wherever their bins form few combinations: one-hot columns, and others of few values.
 
-    This serves one-hot columns, which exclude each other, and any others of few values alike.
+    This works in place, and leaves the bundles in the first rows of ``columns``.
     """
     bundles: list[Bundle] = []
     open_bundles: list[int] = []

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from fastgbdt import _storage
 from fastgbdt._histogram import BYTE_COLUMN_CELLS
-from fastgbdt.bins.table import NONE, BinnedTable, round_up_cells
 from fastgbdt.bins.sources import Indices, starts_of
+from fastgbdt.bins.table import NONE, BinnedTable, round_up_cells
 
 COLUMN = np.dtype([(name, "i4") for name in ("first_cell", "n_cells", "first_member", "n_members", "crowd")])
 TILE_BYTES = 32  # a row of a tile: half a cache line, whose cells about fill the first-level cache

@@ -55,8 +55,8 @@ def _read_signs(monotonic_cst: Any, names: list[Any]) -> NDArray[np.int32]:
     for position, sign in enumerate(signs if monotonic_cst is not None else ()):
         if sign not in (-1, 0, 1):
             raise ValueError(
-                f"monotonic_cst must be an array-like of -1, 0 or 1, but column {names[position] or position!r} "
-                f"has {sign!r}."
+                "monotonic_cst must be an array-like of -1, 0 or 1, "
+                f"but column {names[position] or position!r} has {sign!r}."
             )
     return signs.astype(np.int32)
 

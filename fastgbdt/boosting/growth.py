@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from fastgbdt import _math
 from fastgbdt._chooser import FeatureChooser
 from fastgbdt._grower import Grower
+from fastgbdt.bins.tiling import tile_table
 from fastgbdt.boosting.constraints import Constraints
 from fastgbdt.boosting.sampling import Sampler
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Shard, Tree
-from fastgbdt.bins.tiling import tile_table
 
 POOL_BYTES = 256 << 20
 USUAL_SLOTS = 16  # all that a tree of 31 leaves can use
@@ -108,7 +108,7 @@ class TreeGrower:
             )
         except FloatingPointError:
             raise ValueError(
-                f"The gradients of the {self.shard.loss.loss.name} loss overflowed in round {round_index + 1}. "
+                f"The {self.shard.loss.loss.name} loss's gradients overflowed in round {round_index + 1}. "
                 "Lower learning_rate, raise l2_regularization, or rescale the target or the weights."
             ) from None
         self.wide_words[output] = self.grower.needs_wide_words

@@ -129,8 +129,9 @@ def _read_features_again(
     """The features of a model that is being continued."""
     if (model.link_name, model.forest.n_outputs) != (loss.loss.link.name, loss.loss.n_outputs):
         raise ValueError(
-            f"Cannot continue a model with {model.forest.n_outputs} output(s) and the {model.link_name} link under "
-            f"the {loss.loss.name} loss, which has {loss.loss.n_outputs} and the {loss.loss.link.name} link."
+            f"Cannot continue a model with {model.forest.n_outputs} output(s) and the {model.link_name} link "
+            f"under the {loss.loss.name} loss, which has {loss.loss.n_outputs} and the {loss.loss.link.name} "
+            "link."
         )
     table = model.reader.read(X, loss.n_threads)
     if all(feature.lookup is None for feature in model.schema.features):

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _sampler
+from fastgbdt.bins.edges import draw_positions
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Floats, Shard
-from fastgbdt.bins.edges import draw_positions
 
 PILOT_ROWS = 4096
 # Of the sample's size, the part spread evenly over all rows. It bounds the weight of a small gradient's row.
@@ -42,13 +42,13 @@ class Sampler:
         return Sample(self.buffers[0][:n_kept], self.buffers[1][:n_kept], self.buffers[2][:n_kept])
 
     def _chances(self, gradients: Floats) -> tuple[float, float]:
-        """Floor and slope such that min(1, floor + slope |gradient|) averages ``subsample`` on the pilot rows."""
+        """Floor and slope at which min(1, floor + slope |gradient|) averages ``subsample`` on the pilot."""
         share = self.settings.subsample
         if self.settings.sampling == "uniform":
             return share, 0.0
         sizes = np.sort(np.abs(self.team.reducer.concatenate(gradients[self.pilot])))
         floor, n = EVEN_PART * share, len(sizes)
-        # Supposing that all but the k smallest are certain to be drawn gives a slope that is at most the true one.
+        # Taking all but the k smallest as certain gives a slope that is at most the true one.
         k, sums = np.arange(1, n + 1), np.cumsum(sizes)
         is_usable = sums > 1e-290
         slope = ((share * n - (n - k) - floor * k)[is_usable] / sums[is_usable]).max(initial=0.0)
