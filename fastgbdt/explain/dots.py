@@ -73,7 +73,8 @@ def swarm(values: Floats) -> Floats:
 
 def scatter(ax: Axes, x: NDArray[Any], y: Floats, shading: Shading | None) -> None:
     colours: Any = BLUE if shading is None else shading.colours()
-    ax.scatter(x, y, s=9, color=colours, alpha=0.7, linewidths=0, rasterized=True, label="SHAP value")
+    area = 9 if len(y) > 300 else 20
+    ax.scatter(x, y, s=area, color=colours, alpha=0.7, linewidths=0, rasterized=True, label="SHAP value")
 
 
 def against_numbers(

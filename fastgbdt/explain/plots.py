@@ -71,7 +71,7 @@ def shap_summary(model: Any, X: Any, *, output: int | str = 0, top: int = 15, ax
     for line, column in enumerate(order):
         shading = dots.by_rank(explainer.schema.columns[column], cells.column(column)[rows])
         dots.scatter(ax, values[rows, column], line + dots.swarm(values[rows, column]), shading)
-    dots.colour_bar(ax, shading, "value (grey: category or missing)" if len(order) > 6 else "value")
+    dots.colour_bar(ax, shading, "column's value")
     ax.set_xlabel(f"SHAP value: change in {explainer.score_names[output]}", **LITERAL)
     return ax
 
