@@ -47,7 +47,9 @@ cdef inline void search_level(const uint64_t* level, int size, words* keys, word
         )
 
 
-cdef inline void search_tile(const uint64_t* table, int depth, const double* values, Mask* out) noexcept nogil:
+cdef inline void search_tile(
+    const uint64_t* table, int depth, const double* values, Mask* out
+) noexcept nogil:
     """As `search`, for a tile's values side by side."""
     cdef uint64_t all_keys[TILE]
     cdef words* keys
@@ -72,7 +74,9 @@ cdef inline void search_tile(const uint64_t* table, int depth, const double* val
         (<words*>out)[part] = codes[0]
 
 
-cdef inline void test_thresholds(const Input* spec, Mask* tiles, Py_ssize_t n_rows, Mask* above) noexcept nogil:
+cdef inline void test_thresholds(
+    const Input* spec, Mask* tiles, Py_ssize_t n_rows, Mask* above
+) noexcept nogil:
     """Fill `above[k]` with the rows whose code exceeds k, and `tiles[0]` with those that are missing."""
     cdef Py_ssize_t bit, k, part, size, n_tiles = (n_rows + TILE - 1) // TILE, n = spec.n_conditions
     cdef i64v ones

@@ -117,13 +117,14 @@ cdef class Router:
         for input in range(self.n_inputs):
             end = job.starts[self.features[input] + 1]
             entry = first_from(job.indices, job.starts[self.features[input]], end, start)
-            while entry < end and <size_t>(job.indices[entry] - start) < <size_t>n:
+            while entry < end and start <= job.indices[entry] < start + n:
                 self.put(scratch, input, job.indices[entry] - start, entry_value(job, entry))
                 entry += 1
 
 
 cdef int run_blocks(Router router, const Job* job, Py_ssize_t n_rows, int n_threads) except -1:
-    cdef Py_ssize_t rows = router.block_rows, n_blocks = (n_rows + rows - 1) // rows, first, end = 0, block, start
+    cdef Py_ssize_t rows = router.block_rows, n_blocks = (n_rows + rows - 1) // rows
+    cdef Py_ssize_t first, end = 0, block, start
     cdef double cost = 1.0 + router.block_cost + rows * router.row_cost
     n_threads = <int>max(1.0, min(n_threads, n_blocks, n_blocks * cost / NANOSECONDS_A_THREAD))
     cdef Py_ssize_t step = n_threads * <Py_ssize_t>(1.0 + NANOSECONDS_BETWEEN_SIGNALS / cost)

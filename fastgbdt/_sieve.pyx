@@ -12,7 +12,7 @@ which with AVX-512 is one instruction for the whole block, whatever kind of spli
 cimport cython
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastgbdt._conditions cimport Input, category_code, search, search_tile, test_sets, test_thresholds
@@ -130,7 +130,8 @@ cdef class Sieve(Router):
             )
         # Leaves are numbered from eight places at a time, so empty ones make up the last eight.
         for middle in range(n_leaves, (n_leaves + 7) // 8 * 8):
-            turns[middle - 1], splits[middle - 1] = first_turn, pack_split(0, NO_ROWS, place + middle, NO_ROWS)
+            turns[middle - 1] = first_turn
+            splits[middle - 1] = pack_split(0, NO_ROWS, place + middle, NO_ROWS)
 
     cdef void put_run(
         self, char* scratch, Py_ssize_t input, Py_ssize_t row, const double* values, Py_ssize_t n
@@ -286,12 +287,13 @@ cdef inline void add_from_memory(
     const double* values, bint is_wide, const Mask* leaves, Py_ssize_t n_tiles, double* sums
 ) noexcept nogil:
     cdef Py_ssize_t tile, w, i
-    cdef uint64_t low, high
+    cdef uint64_t low, high, leaf
     for tile in range(n_tiles):
         for w in range(8):
             low, high = (<uint64_t*>(leaves + tile))[w], (<uint64_t*>(leaves + 8 + tile))[w] if is_wide else 0
             for i in range(8):
-                sums[tile * TILE + 8 * i + w] += values[<uint8_t>(low >> 8 * i) + 256 * <uint8_t>(high >> 8 * i)]
+                leaf = (low >> 8 * i & 255) + 256 * (high >> 8 * i & 255)
+                sums[tile * TILE + 8 * i + w] += values[leaf]
 
 
 cdef inline void add_values(

@@ -14,7 +14,8 @@ from fastgbdt._predictor cimport TILE, Router, order_key
 cdef enum:
     ABREAST = 8  # trees walked together, so that one's loads are under way while another's arrive
 
-cdef object empty = np.empty, ndarray = np.ndarray, DOUBLE = np.dtype(np.float64), SINGLE = np.dtype(np.float32)
+cdef object empty = np.empty, ndarray = np.ndarray
+cdef frozenset FLOATS = frozenset(map(np.dtype, "fd"))
 cdef double NANOSECONDS_WITH_GIL = 20e3  # releasing it for less costs more than other threads gain
 
 
@@ -163,7 +164,7 @@ cdef class Walker(Router):
 
     def scores(self, Py_ssize_t row_limit, matrix):
         """The scores, (rows, outputs), of a float array of at most `row_limit` rows. Otherwise None."""
-        if type(matrix) is not ndarray or not ((dtype := matrix.dtype) is DOUBLE or dtype is SINGLE):
+        if type(matrix) is not ndarray or matrix.dtype not in FLOATS:
             return None
         # Bare buffers, because typed views would cost as much as walking a hundred trees.
         cdef Py_buffer source, out

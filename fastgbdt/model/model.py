@@ -154,7 +154,7 @@ class Model:
 
     def _scores(self, X: Any, offset: Any, exposure: Any, n_jobs: int | None) -> Floats:
         reader, predictor = self.reader, self._predictor
-        if n_jobs == 0 or not (n_jobs is None or type(n_jobs) is int):
+        if n_jobs is not None and (type(n_jobs) is not int or n_jobs == 0):
             count_threads(n_jobs)  # for its errors: counting cores takes longer than predicting a row
         if offset is None and exposure is None:
             rows = reader.read_row(X) if type(X) is dict else X if reader.is_identity else None
@@ -191,7 +191,7 @@ class Model:
     def partial_dependence(
         self, X: Any, columns: Any, *, grid_size: int = 50, n_jobs: int | None = None
     ) -> "PartialDependence":
-        """The mean raw score over ``X`` on a grid of one column, several, or a mapping of each to its grid."""
+        """The mean raw score over ``X`` on a grid of one column or several. A mapping gives the grids."""
         return self.explainer.partial_dependence(X, columns, grid_size, n_jobs)
 
     @property

@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
 
 def find_inputs(forest: Forest) -> Inputs:
     features = forest.nodes["feature"]
-    # Leaves share the key 0, which every forest has.
+    # Leaves share the key 0, which is not an input.
     keys = np.where(features == LEAF, 0, 2 * features + 1 + (forest.nodes["category_size"] > 0))
     is_used = np.bincount(keys, minlength=1) > 0
     used = np.flatnonzero(is_used[1:]).astype(np.int32)
@@ -40,7 +40,7 @@ def find_inputs(forest: Forest) -> Inputs:
 
 
 def set_table_bytes(forest: Forest, inputs: Inputs) -> float:
-    """The most memory that ``Conditions`` takes for category sets, leaving out the padding to 64 sets."""
+    """The most memory that ``Conditions`` takes for category sets."""
     if not inputs.is_category.any():
         return 0.0
     is_split = inputs.of_nodes >= 0
@@ -100,7 +100,8 @@ class Conditions:
         sets = np.zeros((len(nodes), n_words + 1), "<u4")
         sets[:, :-1][inside] = words[(nodes["category_start"][:, None] + places)[inside]]
         sets[:, -1] = 2 * nodes["missing_left"]  # two more codes: one for all that no set holds, and NaN
-        _, distinct, ranks = np.unique(sets.view(f"V{sets.strides[0]}").ravel(), True, True)
+        as_bytes: NDArray[np.void] = sets.view(f"V{4 * (n_words + 1)}").ravel()
+        _, distinct, ranks = np.unique(as_bytes, return_index=True, return_inverse=True)
         n_codes, n_groups = 32 * n_words, -(-len(distinct) // 64)
         bits = np.zeros((n_groups * 64, n_codes + 2), np.uint8)
         bits[: len(distinct)] = np.unpackbits(~sets[distinct].view(np.uint8), 1, n_codes + 2, "little")

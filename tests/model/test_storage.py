@@ -6,11 +6,12 @@ import pickle
 import struct
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from forests import random_forest, random_schema
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgbdt import Model, load
 from fastgbdt.data.schema import Column, Feature, Schema
@@ -192,3 +193,12 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     rich_model().save(link)
     assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
     assert path.read_bytes() == rich_model().to_bytes()
+
+
+def test_a_kept_file_of_format_1_predicts_as_it_did():
+    """Neither of the kept files may ever be written again: they stand for the models that users have."""
+    kept = json.loads(Path(__file__).with_name("format-1.json").read_text())
+    model = load(Path(__file__).with_name("format-1.gbdt"))
+    assert_array_equal(model.decision_function(kept["rows"]), kept["decision_function"])
+    assert_allclose(model.predict_proba(kept["rows"]), kept["predict_proba"], rtol=1e-13)
+    assert model.predict(kept["rows"]).tolist() == kept["predict"]
