@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Mapping
 
 from fastgbdt.boosting.training import Callback, Training
@@ -22,6 +23,7 @@ class EarlyStopping(Callback):
     ) -> None:
         self._scores, self._patience, self._always_tries = scores, patience, always_tries
         self._given_tol, self.tol = tol, 0.0
+        self._watched: list[float] = []
 
     def on_start(self, training: Training) -> bool:
         n_rounds = training.n_rounds
@@ -44,11 +46,15 @@ class EarlyStopping(Callback):
             training.history[name].append(score())
         return self._has_stalled()
 
+    def on_end(self, training: Training) -> None:
+        if self._watched and math.isnan(self._watched[-1]):
+            warnings.warn("The score is NaN on the rows that early stopping watches.", stacklevel=2)
+
     def _has_stalled(self) -> bool:
         if len(self._watched) - self._first_round <= self._patience:
             return False
         reference, *recent = self._watched[-self._patience - 1 :]
-        return not any(score > reference + self.tol for score in recent)
+        return all(score <= reference + self.tol for score in recent)  # never, beside a NaN
 
 
 class Deadline(Callback):

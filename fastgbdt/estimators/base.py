@@ -16,7 +16,7 @@ from fastgbdt.boosting.progress import ProgressBar
 from fastgbdt.boosting.settings import Settings
 from fastgbdt.boosting.stopping import Deadline, EarlyStopping
 from fastgbdt.boosting.training import Training
-from fastgbdt.callbacks import Callback, Checkpoint
+from fastgbdt.callbacks import Callback, Checkpoint, SameFit
 from fastgbdt.data.targets import read_numbers
 from fastgbdt.estimators.fitted import FittedGBDT
 from fastgbdt.estimators.foreign import adapt_loss
@@ -34,7 +34,9 @@ Classes = NDArray[Any] | None
 InitModel = Model | Checkpoint | str | os.PathLike[str] | None
 
 LOSS_OPTIONS = ("quantile", "huber_delta", "tweedie_power", "ndcg_at")
-LARGEST_COUNT = 2**31 - 1  # no table has more rows, so a larger limit means the same
+LARGEST_COUNT = (
+    2**31 - 1
+)  # no table has more rows, nor any model more trees, so a larger limit means the same
 
 
 class BaseGBDT(Parameters, FittedGBDT):
@@ -42,7 +44,7 @@ class BaseGBDT(Parameters, FittedGBDT):
 
     loss: Any
     _default_metric: ClassVar[str]  # what the `score` method measures
-    _takes_event: ClassVar[bool] = False
+    _required: ClassVar[tuple[str, ...]] = ()  # arguments that the task needs besides X and y
     _fitted_attributes: ClassVar[dict[str, str]] = {
         "do_early_stopping_": "Whether early stopping was on.",
         "train_score_": "The training rows' score before any round and after each. Empty if it was off.",
@@ -104,6 +106,8 @@ class BaseGBDT(Parameters, FittedGBDT):
         if values["verbose"]:
             watchers.append(ProgressBar())
         start = self._find_start(init_model)
+        if start and isinstance(init_model, Checkpoint):
+            watchers.insert(0, SameFit(init_model))
         values["random_state"] = self._find_seed(start, is_warm=init_model is None)
         self._fit(inputs, twins, values, start, watchers, is_warm=init_model is None)
         return self
@@ -151,14 +155,16 @@ class BaseGBDT(Parameters, FittedGBDT):
         )
 
     def _check_arguments(self, inputs: Inputs, twins: Inputs) -> None:
+        inputs.check(type(self).__name__, self._required)
         check_twins(inputs, twins)
-        if twins.X is not None and not self.early_stopping:
+        if twins.X is None:
+            return
+        twins.check(type(self).__name__, self._required, "_val")
+        if not self.early_stopping:
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False. They "
                 "serve only early stopping, so set it to 'auto' or True."
             )
-        if not self._takes_event and (inputs.event is not None or twins.event is not None):
-            raise ValueError(f"{type(self).__name__} takes no event. For censored times, use GBDTSurvival.")
 
     def _find_start(self, init_model: InitModel) -> Model | None:
         """The model that the fit continues."""
@@ -244,7 +250,7 @@ def _make_settings(values: dict[str, Any]) -> Settings:
     chosen = {
         field.name: values[field.name] for field in dataclasses.fields(Settings) if field.name in values
     }
-    for name in ("max_leaf_nodes", "max_depth", "min_samples_leaf"):
+    for name in ("max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf"):
         chosen[name] = chosen[name] and min(chosen[name], LARGEST_COUNT)
     if chosen["min_child_weight"] == "auto":
         chosen["min_child_weight"] = None

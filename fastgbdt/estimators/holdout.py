@@ -30,6 +30,8 @@ def hold_out(
     There are no validation rows if none can be spared.
     """
     rows = counted_rows(data)
+    if len(rows) < 2:
+        return data, None
     if isinstance(size, int) and size >= len(rows):
         raise ValueError(f"validation_fraction={size} must be less than the number of rows, {len(rows)}.")
     n_held = size if isinstance(size, int) else math.ceil(size * len(rows))
@@ -59,7 +61,7 @@ def choose_rows(
 ) -> NDArray[np.bool_]:
     """A mask of about ``n_chosen`` rows, which never takes the whole of a stratum."""
     strata = np.zeros(n_rows, np.uint8) if strata is None else strata
-    if groups is None or n_rows == 0:
+    if groups is None:
         return _choose_units(strata, n_chosen, key)
     ids, groups = np.unique(groups, return_inverse=True)
     sizes = np.bincount(strata)

@@ -8,6 +8,11 @@ from fastgbdt.losses import Loss, Target
 from fastgbdt.losses.target import Floats
 from fastgbdt.model.offsets import read_offset
 
+REQUIRED = {
+    "groups": "each row's query id",
+    "event": "true where the time is the event's and false where it is censored, or True for every row",
+}
+
 
 class Inputs(NamedTuple):
     X: Any
@@ -17,6 +22,16 @@ class Inputs(NamedTuple):
     offset: Any = None
     groups: Any = None
     event: Any = None
+
+    def check(self, owner: str, required: tuple[str, ...], suffix: str = "") -> None:
+        """Refuse what would make the later errors misleading: no rows, and arguments that do not suit."""
+        if targets.count_rows(self.X) == 0:
+            raise ValueError(f"X{suffix} has no rows: found 0 sample(s), while a minimum of 1 is required.")
+        for name in required:
+            if getattr(self, name) is None:
+                raise ValueError(f"{owner} requires {name}{suffix}: {REQUIRED[name]}.")
+        if self.event is not None and "event" not in required:
+            raise ValueError(f"{owner} takes no event{suffix}. For censored times, use GBDTSurvival.")
 
     def dataset(self, y: Floats, loss: Loss, suffix: str = "") -> Dataset:
         """These inputs checked, with ``y`` as already read. Errors add ``suffix`` to the arguments' names."""
@@ -32,15 +47,15 @@ class Inputs(NamedTuple):
             read(targets.read_groups, "groups"),
             read(targets.read_event, "event"),
         )
+        if target.weights is not None and not target.weights.any():
+            raise ValueError(f"sample_weight{suffix} must contain at least one non-zero number.")
         return Dataset(self.X, target)
 
 
 def check_twins(training: Inputs, validation: Inputs) -> None:
     """Refuse validation arguments that are incomplete, or that would be scored unlike the training rows."""
     given = [name for name, value in validation._asdict().items() if value is not None]
-    if not given:
-        return
-    shared = [name for name in ("exposure", "offset", "event") if getattr(training, name) is not None]
+    shared = [name for name in ("exposure", "offset") if getattr(training, name) is not None]
     for name in ("X", "y", *shared):
-        if name not in given:
+        if given and name not in given:
             raise ValueError(f"{given[0]}_val is provided, but {name}_val was not provided.")

@@ -25,6 +25,7 @@ class GBDTRanker(BaseGBDT):
     # fmt: on
 
     _default_metric = "ndcg"
+    _required = ("groups",)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> float:
         """The mean NDCG of the queries that ``groups`` names, at ``ndcg_at``."""

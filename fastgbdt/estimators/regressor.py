@@ -1,13 +1,14 @@
 """The estimator for numeric targets."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import RegressorMixin
 
 from fastgbdt.estimators.base import BaseGBDT
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import LIST, documented, parameter, real
+from fastgbdt.model import Model
 
 
 @documented
@@ -30,6 +31,12 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
     # fmt: on
 
     _default_metric = "r2"
+    _fitted_attributes: ClassVar[dict[str, str]] = {
+        "huber_delta_": "The value of huber_delta that was used, or None under another loss."
+    }
+
+    def _adopt(self, model: Model, **attributes: Any) -> None:
+        super()._adopt(model, huber_delta_=model.loss_parameters.get("huber_delta"), **attributes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -52,6 +52,7 @@ def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Da
 
 def score_model(estimator: "BaseGBDT", loss: Loss, inputs: Inputs) -> float:
     """The estimator's own metric on new rows."""
+    inputs.check(type(estimator).__name__, estimator._required)
     scores = estimator._model.decision_function(inputs.X, n_jobs=estimator.n_jobs)
     data = inputs.dataset(read_numbers(inputs.y, inputs.X), loss)
     loss.check(data.target)

@@ -27,7 +27,7 @@ class GBDTSurvival(BaseGBDT):
     loss: Any = loss_parameter("survival")
 
     _default_metric = "concordance"
-    _takes_event = True
+    _required = ("event",)
 
     def predict_survival(self, X: Any, times: ArrayLike, *, offset: ArrayLike | None = None) -> Floats:
         """The probability that each row has had no event by each time: (rows, times)."""
