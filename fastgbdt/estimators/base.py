@@ -50,6 +50,7 @@ class BaseGBDT(Parameters, FittedGBDT):
         "train_score_": "The training rows' score before any round and after each. Empty if it was off.",
         "validation_score_": "The same for the validation rows. Empty if there were none.",
         "tol_": "The value of tol that was used, or None if early stopping was off.",
+        "min_child_weight_": "The value of min_child_weight that was used.",
         "random_state_": "The integer seed that was used.",
     }
 
@@ -151,6 +152,7 @@ class BaseGBDT(Parameters, FittedGBDT):
             train_score_=np.array(training.history.get("train_score", [])),
             validation_score_=np.array(training.history.get("validation_score", [])),
             tol_=stopping.tol if stops_early else None,
+            min_child_weight_=training.least_hessian,
             random_state_=settings.seed,
         )
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
 from sklearn.model_selection import train_test_split
 
 from fastgbdt import _random

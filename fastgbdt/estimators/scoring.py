@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.utils import _safe_indexing
 
 from fastgbdt.boosting.preparation import Dataset, Rows
@@ -42,11 +42,14 @@ def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Da
         )
         chosen = chosen[is_chosen] if is_chosen.any() else chosen
         target = target.take(chosen)
-    metric = METRICS.get(scoring) if isinstance(scoring, str) else None
-    if metric and (metric.suits(loss) or scoring in ("ndcg", "concordance")):
-        score = metric.bind(target, loss, training.reducer, shard.loss.n_threads)
-    else:
-        score = _bind_scorer(estimator, training, data, counted_rows(data)[chosen], target)
+    score = None
+    if isinstance(scoring, str) and scoring in METRICS:
+        try:
+            score = METRICS[scoring].bind(target, loss, training.reducer, shard.loss.n_threads)
+        except ValueError:
+            if scoring not in get_scorer_names():  # otherwise scikit-learn has the last word
+                raise
+    score = score or _bind_scorer(estimator, training, data, counted_rows(data)[chosen], target)
     return lambda: score(shard.scores.take(chosen, axis=1))
 
 

@@ -154,7 +154,7 @@ def test_rows_are_chosen_evenly_and_in_proportion():
 
 
 @pytest.mark.parametrize("scoring", ["loss", "accuracy", "neg_log_loss", "roc_auc", "f1"])
-@pytest.mark.filterwarnings("ignore:The score is NaN", "ignore:F-score")
+@pytest.mark.filterwarnings("ignore:The score is NaN", "ignore:F-score", "ignore:Only one class")
 def test_a_class_of_one_row_is_learnt(scoring):
     X, y = table()
     classifier = GBDTClassifier(max_iter=5, early_stopping=True, scoring=scoring).fit(X, y == y.max())

@@ -130,9 +130,12 @@ def test_balanced_classes_start_level():
     assert_allclose(classifier.fit(np.zeros((400, 1)), y).predict_proba([[0]]), 1 / 3)
 
 
-def test_the_chosen_huber_delta_can_be_read():
+def test_the_chosen_values_can_be_read():
     estimator, arguments = task("huber")
-    given = clone(estimator).set_params(huber_delta=estimator.fit(**arguments).huber_delta_).fit(**arguments)
+    estimator.fit(**arguments)
+    chosen = {name: getattr(estimator, f"{name}_") for name in ("huber_delta", "min_child_weight")}
+    given = clone(estimator).set_params(**chosen).fit(**arguments)
+    assert all(value > 0 for value in chosen.values())
     assert fingerprint(given.model_) == fingerprint(estimator.model_)
 
 
