@@ -58,7 +58,7 @@ def instance(text: str, *types: type) -> Rule:
 BOOLEAN = Rule("a boolean", lambda value: isinstance(value, bool | np.bool_), bool)
 # To some libraries an integer is a number of things, so 1 must not pass for the share 1.0.
 SHARE = Rule(
-    "a float in (0, 1]", lambda value: isinstance(value, float | np.floating) and 0 < value <= 1, float
+    "a float in (0, 1]", lambda value: isinstance(value, float | np.floating) and 0 < float(value) <= 1, float
 )
 FUNCTION = Rule("a function", callable)
 LIST = Rule("a list", lambda value: hasattr(value, "__len__") and not isinstance(value, str | bytes | dict))

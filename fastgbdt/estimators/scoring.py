@@ -80,7 +80,7 @@ def _bind_scorer(
 
     def score(scores: Floats) -> float:
         model = _ModelSoFar(training, first_model, X, scores.T)
-        vars(stand_in).update(model_=model, n_iter_=training.n_rounds)
+        stand_in.__dict__.update(model_=model, n_iter_=training.n_rounds)
         return float(scorer(stand_in, X, y, **weights))
 
     return score

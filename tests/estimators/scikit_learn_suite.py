@@ -24,8 +24,10 @@ MODULES = [
 
 PRIVATE = "looks at a private part that has no counterpart"
 CATEGORIES = "expects an error for more categories than max_bins, where any number is accepted"
+AUTO = "expects early_stopping='auto' to turn on above 10,000 rows"
 EXPECTED = {
-    "test_early_stopping_default": "expects early_stopping='auto' to turn on above 10,000 rows",
+    "test_early_stopping_default[Classifier-X1-y1]": AUTO,
+    "test_early_stopping_default[Regressor-X3-y3]": AUTO,
     "test_poisson_y_positive[y1]": "expects an error for a Poisson target of all zeros, which is accepted",
     "test_categorical_bad_encoding_errors": CATEGORIES,
     "test_dataframe_categorical_errors": CATEGORIES,

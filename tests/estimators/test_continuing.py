@@ -9,6 +9,7 @@ import pytest
 from fitting import fingerprint
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier
 from tasks import TASKS, table, task
 
 import fastgbdt
@@ -134,6 +135,14 @@ def test_a_continued_classifier_keeps_its_classes():
         more.fit(X, np.char.upper(y), init_model=model)
     with pytest.raises(ValueError, match="Cannot continue"):
         GBDTRegressor().fit(X, X[:, 0], init_model=model)
+
+
+def test_a_converted_model_is_continued():
+    X, y = task("multiclass")[1].values()
+    theirs = HistGradientBoostingClassifier(max_iter=3).fit(X, y)
+    ours = GBDTClassifier(max_iter=9, early_stopping=False).fit(X, y, init_model=fastgbdt.convert(theirs))
+    np.testing.assert_allclose(list(ours.staged_predict_proba(X))[2], theirs.predict_proba(X))
+    assert ours.score(X, y) > theirs.score(X, y)
 
 
 def test_max_iter_counts_the_rounds_of_the_first_model():
