@@ -1,7 +1,7 @@
 """What dataframes, strings, categories and sparse matrices cost, in the plain setting."""
 
-from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from fastgbdt import GBDTClassifier
 from fastgbdt.data.inference import read_training
 
 CATEGORICAL_SETS = ("adult", "amazon_access", "french_motor_claim")
-SPARSE_ENGINES = (PRODUCT, "lightgbm", "xgboost", "hessboost")  # the others take only dense arrays
+SPARSE_ENGINES = (PRODUCT, "lightgbm", "xgboost")
 LIBRARIES = {"pandas": pa.Table.to_pandas, "polars": pl.from_arrow, "pyarrow": lambda table: table}
 
 
@@ -110,17 +110,21 @@ def _sparse_set(name, options):
         y = X @ effects + random.logistic(size=X.shape[0]) > 0
     test, train = np.split(random.permutation(len(y)), [len(y) // 5])
     X, y = sparse.csr_matrix(X, dtype=np.float32), y.astype(np.float32)
-    return datasets.Dataset("binary", X[train], y[train], X[test], y[test])
+    return X[train], y[train], X[test], y[test]
 
 
 def _fit_sparse(name, engine, options):
-    data, setting = _sparse_set(name, options), Setting(options.threads)
+    X, y, X_test, y_test = _sparse_set(name, options)
+
+    def fit(X, y):
+        data = SimpleNamespace(task="binary", X=X, y=y, weight=None)
+        return ENGINES[engine](data, Setting(options.threads))
+
     # A tiny fit first, so that imports are not timed.
-    ENGINES[engine](replace(data, X=data.X[:200, :10], y=data.y[:200]), setting)
-    fit = partial(ENGINES[engine], data, setting)
-    (fitted, seconds), memory = harness.with_peak_memory(partial(harness.timed, fit))
-    loss = data.test_loss(fitted.predict(data.X_test))
-    return [format_seconds(seconds), f"{memory / 1e6:.0f} MB", f"{memory / data.X.nnz:.0f}", f"{loss:.4f}"]
+    fit(X[:200, :10], y[:200])
+    (fitted, seconds), memory = harness.with_peak_memory(partial(harness.timed, partial(fit, X, y)))
+    loss = log_loss(y_test, fitted.predict(X_test))
+    return [format_seconds(seconds), f"{memory / 1e6:.0f} MB", f"{memory / X.nnz:.0f}", f"{loss:.4f}"]
 
 
 TOPICS = {"numeric": numeric, "strings": strings, "categories": categories, "sparse": sparse_matrices}
@@ -130,7 +134,7 @@ def main():
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--topics", nargs="+", choices=TOPICS, default=list(TOPICS))
     parser.add_argument("--rows", type=int, default=1_000_000, help="generated rows; half as many if sparse")
-    parser.add_argument("--sparse-engines", nargs="+", choices=SPARSE_ENGINES, default=SPARSE_ENGINES)
+    parser.add_argument("--sparse-engines", nargs="+", choices=ENGINES, default=SPARSE_ENGINES)
     options = parser.parse_args()
     harness.print_setup(options.threads, (*harness.PACKAGES, *LIBRARIES))
     for topic in options.topics:

@@ -105,11 +105,11 @@ def _read_as_objects(series: "nw.Series[Any]", label: str) -> Cells:
 
 def _read_numbers(series: "nw.Series[Any]", label: str) -> Cells:
     dtype = series.dtype
-    if dtype in (nw.Int128, nw.UInt128) or (isinstance(dtype, nw.Decimal) and dtype.scale <= 0):
-        return _read_as_objects(series, label)
-    if dtype == nw.Decimal:
-        # Through text, which every library rounds to the nearest float; their direct casts do not.
-        series = series.cast(nw.String).cast(nw.Float64)
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        # Through text, so that each value becomes the nearest float, as it does when given alone.
+        floats = _read_numbers(series.cast(nw.String).cast(nw.Float64), label)
+        is_exact = not (np.abs(floats.values) >= LARGEST_EXACT_INTEGER).any()
+        return floats if is_exact else _read_as_objects(series, label)
     if not series.null_count():
         return read_array(series.to_numpy(), label)
     filled = series.fill_null(False if dtype == nw.Boolean else 0)
@@ -165,6 +165,8 @@ def _encode_polars(series: Any) -> tuple[NDArray[Any], Any]:
     if series.dtype == polars.String:
         # Categories of its own, since a plain Categorical adds to a set that the user's columns share.
         series = series.cast(polars.Categorical(polars.Categories.random()))
-    dictionary = series.dtype.categories
     codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-    return codes, dictionary if series.dtype == polars.Enum else dictionary.to_series()
+    # A row for each code: unlike the categories, rows are reached alike in every version and type.
+    examples = np.zeros(codes.max() + 2, np.uint32)
+    examples[codes] = np.arange(len(codes), dtype=np.uint32)
+    return codes, series.gather(examples[:-1]).cast(polars.String)
