@@ -26,8 +26,8 @@ class Cells(NamedTuple):
         """One number a row, NaN where it is missing."""
         if self.codes is None:
             return self.values
-        numbers: NDArray[np.float64] = np.append(self.values.astype(np.float64), np.nan)
-        return numbers.take(self.codes)
+        numbers: NDArray[np.float64] = np.append(self.values.astype(np.float64), np.nan).take(self.codes)
+        return numbers
 
     def missing(self) -> NDArray[np.bool_]:
         missing = np.isnan(self.values) if self.values.dtype.kind == "f" else np.zeros(len(self.values), bool)
