@@ -5,7 +5,6 @@ oneDAL (package scikit-learn-intelex) and lleaves run LightGBM's model, and join
 
 import itertools
 import tempfile
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -63,7 +62,7 @@ def compare(name, arguments):
     estimator, predict = fitted[PRODUCT]
     method = getattr(estimator.model_, predict.__name__)
     calls = {engine: each.predict for engine, each in fitted.items()}
-    calls[PRODUCT] = partial(method, n_jobs=arguments.threads)
+    calls[PRODUCT] = lambda X: method(X, n_jobs=arguments.threads)
     for engine, (module, make) in COMPILERS.items():
         if (
             "lightgbm" in fitted

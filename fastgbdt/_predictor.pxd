@@ -34,6 +34,9 @@ cdef class Router:
 
     cdef void run_block(self, const Job* job, Py_ssize_t start, Py_ssize_t n, char* scratch) noexcept nogil
     cdef void read_dense(self, const Job* job, Py_ssize_t start, Py_ssize_t n, char* scratch) noexcept nogil
+    cdef void read_crowded(
+        self, const Column* columns, Py_ssize_t start, Py_ssize_t row, Py_ssize_t size, char* scratch
+    ) noexcept nogil
     cdef void read_sparse(self, const Job* job, Py_ssize_t start, Py_ssize_t n, char* scratch) noexcept nogil
 
 

@@ -99,10 +99,32 @@ cdef class Router:
         memset(values + (n - 1) // TILE * TILE, 0, TILE * sizeof(double))
         while row < n:
             size = min(step, n - row)
-            for input in range(self.n_inputs):
-                widen(&job.columns[self.features[input]], NULL, start + row, size, values)
-                self.put_run(scratch, input, row, values, size)
+            if step == TILE and job.columns[0].stride % 1024 == 0:
+                self.read_crowded(job.columns, start, row, size, scratch)
+            else:
+                for input in range(self.n_inputs):
+                    widen(&job.columns[self.features[input]], NULL, start + row, size, values)
+                    self.put_run(scratch, input, row, values, size)
             row += size
+
+    cdef void read_crowded(
+        self, const Column* columns, Py_ssize_t start, Py_ssize_t row, Py_ssize_t size, char* scratch
+    ) noexcept nogil:
+        """Read a tile eight rows at a time. Rows a round number of bytes apart share cache sets and evict
+        one another, so that column by column, 1,024 columns take four times as long as 1,000.
+        """
+        cdef double values[16][TILE]
+        cdef Py_ssize_t group, eight, i, n_together, n
+        cdef const Column* column
+        memset(values, 0, sizeof(values))
+        for group in range((self.n_inputs + 15) // 16):
+            n_together = min(16, self.n_inputs - 16 * group)
+            for eight in range((size + 7) // 8):
+                for i in range(n_together):
+                    column, n = &columns[self.features[16 * group + i]], min(8, size - 8 * eight)
+                    widen(column, NULL, start + row + 8 * eight, n, &values[i][8 * eight])
+            for i in range(n_together):
+                self.put_run(scratch, 16 * group + i, row, values[i], size)
 
     cdef void read_sparse(self, const Job* job, Py_ssize_t start, Py_ssize_t n, char* scratch) noexcept nogil:
         cdef Py_ssize_t input, row, entry, end, feature

@@ -6,25 +6,27 @@ import numpy as np
 from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from fastgbdt._columns cimport FLOAT32, FLOAT64, Column, widen
 from fastgbdt._nodes cimport Node
 from fastgbdt._predictor cimport TILE, Router, order_key
 
 cdef enum:
-    ABREAST = 8  # trees walked together, so that one's loads are under way while another's arrive
+    ABREAST = 128  # trees walked together, so that one's loads are under way while another's arrive
+    STEPS_A_TURN = 2  # halves the bookkeeping; with more, fewer trees' loads overlap
 
 cdef object empty = np.empty, ndarray = np.ndarray
 cdef frozenset FLOATS = frozenset(map(np.dtype, "fd"))
 cdef double NANOSECONDS_WITH_GIL = 20e3  # releasing it for less costs more than other threads gain
 
 
-# A row is held as keys: one for each input with NaN last, then the same with NaN first, then a zero.
-# So a step needs no branch for missing values, nor for leaves: they test the zero, and are their own left.
+# A row is held as keys: one for each input with NaN last, then the same with NaN first. So a step needs no
+# branch for missing values. A category's key is its code plus one.
 cdef struct Step:
     uint64_t threshold
     uint32_t slot
-    uint32_t left
+    uint32_t children  # four times the left child, plus 1 if it is a split, plus 2 if the right one is
 
 
 cdef struct CodeSet:
@@ -49,10 +51,8 @@ cdef class Walker(Router):
         self.is_category, self.has_sets = is_category.view(np.uint8), is_category.any()
         self.values, self.tree_outputs = forest.values, forest.tree_outputs.copy()
         self.category_words = forest.category_words
-        # The last group of trees is made up by walking the final node, which is a leaf.
-        padding = np.full(ABREAST, len(forest.nodes) - 1)
-        self.roots = np.concatenate([forest.tree_starts[:forest.n_trees], padding]).astype(np.uint32)
-        self.n_slots = 2 * self.n_inputs + 1
+        self.roots = forest.tree_starts[:forest.n_trees].astype(np.uint32)
+        self.n_slots = max(1, 2 * self.n_inputs)
         self.block_rows = max(1, min(TILE, 32768 // self.n_slots))
         self.scratch_bytes = 8 * self.n_slots * self.block_rows
         self.steps = np.empty(len(forest.nodes), "u8, u4, u4")
@@ -70,7 +70,7 @@ cdef class Walker(Router):
             for index in range(starts[tree], starts[tree + 1]):
                 node = &nodes[index]
                 if node.feature < 0:
-                    self.steps[index] = Step(0, self.n_slots - 1, index)
+                    self.steps[index] = Step(<uint64_t>-1, 0, 4 * index)  # a step from a leaf stays there
                     n_steps += 2.0 * depths[index] / (starts[tree + 1] - starts[tree] + 1)
                     continue
                 left = starts[tree] + node.left
@@ -78,7 +78,7 @@ cdef class Walker(Router):
                 self.steps[index] = Step(
                     0 if node.category_size else order_key(node.threshold),
                     inputs[index] + node.missing_left * self.n_inputs,
-                    left,
+                    4 * left + (nodes[left].feature >= 0) + 2 * (nodes[left + 1].feature >= 0),
                 )
                 if node.category_size:
                     self.sets[index] = CodeSet(node.category_start, 32 * node.category_size)
@@ -105,28 +105,52 @@ cdef class Walker(Router):
                 self.put(scratch, input, row, 0.0)
 
     cdef void add_leaves(self, char* scratch, Py_ssize_t n_rows, double* sums) noexcept nogil:
-        self.walk(<uint64_t*>scratch, n_rows, sums, 1, self.block_rows)
+        self.walk(<uint64_t*>scratch, n_rows, sums, self.block_rows)
 
     cdef void walk(
-        self, uint64_t* keys, Py_ssize_t n_rows, double* sums, Py_ssize_t row_stride, Py_ssize_t output_stride
+        self, const uint64_t* keys, Py_ssize_t n_rows, double* sums, Py_ssize_t stride
     ) noexcept nogil:
-        cdef Py_ssize_t n_trees = self.tree_outputs.shape[0], group, first, row
+        """`sums` has `stride` rows for each output."""
+        cdef Py_ssize_t n_trees = self.roots.shape[0], group, first, n, row
         cdef uint32_t reached[ABREAST]
-        for row in range(n_rows):
-            keys[(row + 1) * self.n_slots - 1] = 0
         for group in range((n_trees + ABREAST - 1) // ABREAST):
-            first = group * ABREAST
+            first, n = group * ABREAST, min(<Py_ssize_t>ABREAST, n_trees - group * ABREAST)
             for row in range(n_rows):
+                memcpy(reached, &self.roots[first], n * sizeof(uint32_t))
                 if self.has_sets:
-                    self.descend(&self.roots[first], keys + row * self.n_slots, True, reached)
+                    self.descend(keys + row * self.n_slots, True, reached, n)
                 else:
-                    self.descend(&self.roots[first], keys + row * self.n_slots, False, reached)
-                self.add_reached(first, reached, sums + row * row_stride, output_stride)
+                    self.descend(keys + row * self.n_slots, False, reached, n)
+                self.add_reached(&self.tree_outputs[first], reached, n, sums + row, stride)
+
+    cdef inline void descend(
+        self, const uint64_t* keys, bint has_sets, uint32_t* reached, size_t n_walking
+    ) noexcept nogil:
+        """Take a few steps in each unfinished tree, again and again, until `reached` holds only leaves."""
+        cdef const Step* steps = &self.steps[0]
+        cdef uint32_t walking[ABREAST]
+        cdef size_t i, n, tree, node, side
+        cdef uint64_t key, children
+        for i in range(n_walking):
+            walking[i] = i
+        while n_walking:
+            n, n_walking = n_walking, 0
+            for i in range(n):
+                tree = walking[i]
+                node = reached[tree]
+                for _ in range(STEPS_A_TURN):
+                    key, children = keys[steps[node].slot], steps[node].children
+                    side = key > steps[node].threshold
+                    if has_sets:
+                        side &= ~is_member(self.sets[node], &self.category_words[0], key - 1)
+                    node = (children >> 2) + side
+                reached[tree], walking[n_walking] = node, tree
+                n_walking += children >> side & 1
 
     cdef inline void add_reached(
-        self, Py_ssize_t first, const uint32_t* reached, double* sums, Py_ssize_t stride
+        self, const int32_t* outputs, const uint32_t* reached, Py_ssize_t n, double* sums, Py_ssize_t stride
     ) noexcept nogil:
-        cdef Py_ssize_t i, k, n = min(<Py_ssize_t>ABREAST, self.tree_outputs.shape[0] - first)
+        cdef Py_ssize_t i, k
         cdef double total = sums[0]
         if self.n_outputs == 1:  # a sum in memory takes a third of the whole walk
             for i in range(n):
@@ -135,32 +159,7 @@ cdef class Walker(Router):
             return
         for i in range(n):
             for k in range(self.values.shape[1]):
-                sums[(self.tree_outputs[first + i] + k) * stride] += self.values[reached[i], k]
-
-    cdef inline void descend(
-        self, const uint32_t* roots, const uint64_t* keys, bint has_sets, uint32_t* reached
-    ) noexcept nogil:
-        cdef const Step* steps = &self.steps[0]
-        cdef size_t at[ABREAST]
-        cdef size_t i, last_total, total = 0
-        cdef uint64_t key
-        cdef bint goes_right
-        for i in range(ABREAST):
-            at[i] = roots[i]
-        # A child comes after its parent, so the total rises until every walk is at a leaf.
-        while True:
-            last_total, total = total, 0
-            for i in range(ABREAST):
-                key = keys[steps[at[i]].slot]
-                goes_right = key > steps[at[i]].threshold
-                if has_sets:
-                    goes_right &= ~is_member(self.sets[at[i]], &self.category_words[0], key - 1)
-                at[i] = steps[at[i]].left + goes_right
-                total += at[i]
-            if total == last_total:
-                break
-        for i in range(ABREAST):
-            reached[i] = at[i]
+                sums[(outputs[i] + k) * stride] += self.values[reached[i], k]
 
     def scores(self, Py_ssize_t row_limit, matrix):
         """The scores, (rows, outputs), of a float array of at most `row_limit` rows. Otherwise None."""
@@ -201,7 +200,7 @@ cdef class Walker(Router):
                 self.put(<char*>keys, i, 0, values[i])
             for i in range(self.n_outputs):
                 out[row * self.n_outputs + i] = self.baseline[i]
-            self.walk(keys, 1, out + row * self.n_outputs, 0, 1)
+            self.walk(keys, 1, out + row * self.n_outputs, 1)
 
 
 cdef inline int is_member(CodeSet codes, const uint32_t* words, uint64_t code) noexcept nogil:

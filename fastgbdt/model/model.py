@@ -129,7 +129,8 @@ class Model:
         """What ``predict`` returns for these raw scores."""
         link = self.link
         if link.kind == "values":
-            return self.decisions_from(link.apply(scores))
+            values = link.apply(scores)
+            return values.ravel() if values.shape[1] == 1 else values
         if link.kind == "labels":
             return (scores > 0).astype(np.intp)
         codes = best_classes(scores, link.name != "softmax")
@@ -137,9 +138,9 @@ class Model:
 
     def probabilities_from(self, scores: Floats) -> Floats:
         """What ``predict_proba`` returns for these raw scores."""
-        if self.link.kind == "values":
+        if (link := self.link).kind == "values":
             raise TypeError(f"A model with the loss {self.loss_name!r} has no classes. Use predict.")
-        return self.link.apply(scores)
+        return link.apply(scores)
 
     @staticmethod
     def decisions_from(scores: Floats) -> Floats:

@@ -129,6 +129,13 @@ def test_every_type_and_layout(dtype):
     assert_every_path_is_right(forest, X, tuple(X.T))
 
 
+@pytest.mark.parametrize("n_features", [250, 256])
+def test_wide_tables_and_more_trees_than_are_walked_together(n_features):
+    schema = random_schema(n_features, {7: 5})
+    forest = random_forest(schema, n_rounds=130, n_leaves=3)
+    assert_every_path_is_right(forest, random_rows(schema, forest, 587))
+
+
 @pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_array])
 @pytest.mark.parametrize("density", [0, 0.2, 1])
 def test_sparse_tables(layout, density):
