@@ -132,7 +132,7 @@ def fit_xgboost(data, setting, **extra):
 def fit_hessboost(data, setting, **extra):
     import hessboost
 
-    rows = hessboost.DMatrix(data.X, data.y, weight=data.weight, copy=False)
+    rows = hessboost.DMatrix(data.X, data.y, weight=data.weight, copy=not isinstance(data.X, np.ndarray))
     model = hessboost.train(_xgboost_parameters(data, setting) | extra, rows, setting.rounds)
     return Fitted(model, model.predict)
 

@@ -17,7 +17,7 @@ from fastgbdt import GBDTClassifier
 from fastgbdt.data.inference import read_training
 
 CATEGORICAL_SETS = ("adult", "amazon_access", "french_motor_claim")
-SPARSE_ENGINES = (PRODUCT, "lightgbm", "xgboost")
+SPARSE_ENGINES = (PRODUCT, "lightgbm", "xgboost", "hessboost")
 LIBRARIES = {"pandas": pa.Table.to_pandas, "polars": pl.from_arrow, "pyarrow": lambda table: table}
 
 

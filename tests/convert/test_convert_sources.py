@@ -6,9 +6,10 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
+from numpy.testing import assert_array_equal
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 
-from fastgbdt import convert
+from fastgbdt import GBDTRegressor, convert
 
 
 @pytest.fixture(params=["txt", "json", "ubj"])
@@ -79,3 +80,12 @@ def test_an_estimator_must_be_fitted(estimator):
 def test_other_objects_are_refused():
     with pytest.raises(TypeError, match="not a GradientBoostingRegressor"):
         convert(GradientBoostingRegressor())
+
+
+def test_training_continues_from_a_converted_model(saved, table):
+    frame, y = table
+    model = convert(saved)
+    estimator = GBDTRegressor(max_iter=10, early_stopping=False, n_jobs=1).fit(frame, y, init_model=model)
+    kept = estimator.model_.first_rounds(model.forest.n_rounds)
+    assert_array_equal(kept.predict(frame), model.predict(frame))
+    assert np.mean((estimator.predict(frame) - y) ** 2) < 0.6 * np.mean((model.predict(frame) - y) ** 2)
