@@ -98,7 +98,7 @@ def _cut_batch(
             if len(counted.values) <= max_bins:
                 tallies[i], least_masses[i] = counted, 0
     return map_columns(
-        lambda i: _binner.cut_points(*tallies[i], max_bins, least_masses[i]),
+        lambda i: _binner.cut_points(tallies[i].values, tallies[i].masses, max_bins, least_masses[i]),
         range(len(features)),
         source.threads_for(sum(len(values) for values, _ in tallies) // 8),
     )

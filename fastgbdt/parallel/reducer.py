@@ -33,7 +33,8 @@ class Reducer:
         """The sum of every shard's array. Whole numbers add exactly, so the order does not matter."""
         if self.n_shards == 1:
             return whole_numbers
-        total: NDArray[A] = np.sum(self.gather(whole_numbers.copy()), axis=0, dtype=whole_numbers.dtype)
+        parts = self.gather(whole_numbers.copy())
+        total: NDArray[A] = np.add.reduce(parts, dtype=whole_numbers.dtype)
         return total
 
     def concatenate(self, values: NDArray[A], axis: int = 0) -> NDArray[A]:

@@ -31,9 +31,11 @@ class Inputs(NamedTuple):
 
 
 def find_inputs(forest: Forest) -> Inputs:
-    features = forest.nodes["feature"]
-    # Leaves share the key 0, which is not an input.
-    keys = np.where(features == LEAF, 0, 2 * features + 1 + (forest.nodes["category_size"] > 0))
+    features: NDArray[np.int32] = forest.nodes["feature"]
+    by_category: NDArray[np.bool_] = forest.nodes["category_size"] > 0
+    # Leaves share the key 0, which every forest has.
+    keys: NDArray[np.int32] = 2 * features + 1 + by_category
+    keys[features == LEAF] = 0
     is_used = np.bincount(keys, minlength=1) > 0
     used = np.flatnonzero(is_used[1:]).astype(np.int32)
     return Inputs(used // 2, used % 2 == 1, (is_used.cumsum(dtype=np.int32) - 2)[keys])
