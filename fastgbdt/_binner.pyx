@@ -104,7 +104,7 @@ def cut_points(const double[::1] values, const int64_t[::1] masses, Py_ssize_t m
 
     With a `least_mass`, the values are a sample, and bins are no lighter than that on average.
     """
-    result = np.empty(max_bins - 1)
+    result = np.empty(min(max_bins - 1, values.shape[0]))
     cdef double[::1] edges = result
     cdef double mass = least_mass
     cdef Py_ssize_t n_edges

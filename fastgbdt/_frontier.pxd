@@ -13,6 +13,7 @@ cdef class Frontier:
     cdef double* pool
     cdef Py_ssize_t histogram_size
     cdef int32_t* free_slots
+    cdef int32_t* waiting  # for each slot, the queued leaf that has it, or NONE
     cdef int n_slots, n_free
 
     cdef void clear(self, Node* nodes) noexcept nogil

@@ -8,6 +8,7 @@ from fastgbdt._tree cimport NONE, Node
 
 cdef enum:
     FEWEST_SLOTS = 3
+    MOST_SLOTS = 512
 
 
 cdef class Frontier:
@@ -18,15 +19,16 @@ cdef class Frontier:
         self.is_best_first, self.histogram_size = is_best_first, histogram_size
         self.queue = <int32_t*>self.memory.zeros(most_nodes + 1, sizeof(int32_t))
         # No more leaves wait than have been made, nor than can still be split.
-        self.n_slots = FEWEST_SLOTS + min(most_nodes // 4, spare_slots)
+        self.n_slots = FEWEST_SLOTS + min(most_nodes // 4, spare_slots, MOST_SLOTS)
         self.pool = <double*>self.memory.zeros(self.n_slots * histogram_size, sizeof(double))
+        self.waiting = <int32_t*>self.memory.zeros(self.n_slots, sizeof(int32_t))
         self.free_slots = <int32_t*>self.memory.zeros(self.n_slots, sizeof(int32_t))
 
     cdef void clear(self, Node* nodes) noexcept nogil:
         cdef int i
         self.nodes, self.first, self.end, self.n_free = nodes, 0, 0, self.n_slots
         for i in range(self.n_slots):
-            self.free_slots[i] = self.n_slots - 1 - i
+            self.free_slots[i], self.waiting[i] = self.n_slots - 1 - i, NONE
 
     cdef void push(self, Py_ssize_t node, Py_ssize_t splits_left) noexcept nogil:
         """Queue a leaf, behind those of equal gain, and drop any that the remaining splits cannot reach."""
@@ -38,7 +40,7 @@ cdef class Frontier:
             else:
                 high = middle
         memmove(self.queue + place + 1, self.queue + place, (self.end - place) * sizeof(int32_t))
-        self.queue[place] = <int32_t>node
+        self.queue[place] = self.waiting[self.nodes[node].slot] = <int32_t>node
         self.end += 1
         while self.end - self.first > splits_left:
             self.reclaim(self.queue[self.first])
@@ -48,20 +50,27 @@ cdef class Frontier:
         if self.end == self.first:
             return NONE
         self.end -= 1
-        return self.queue[self.end]
+        cdef Py_ssize_t node = self.queue[self.end]
+        if self.nodes[node].slot != NONE:
+            self.waiting[self.nodes[node].slot] = NONE
+        return node
 
     cdef void lend(self, Py_ssize_t node) noexcept nogil:
-        """Give the node a slot: the last one freed, or else that of the leaf that will be split last."""
-        cdef Py_ssize_t waiting = self.first
-        while self.n_free == 0:
-            self.reclaim(self.queue[waiting])
-            waiting += 1
+        """Give the node a slot: the last one freed, or else that of the waiting leaf with the least gain."""
+        cdef Py_ssize_t slot, other, poorest = NONE
+        if self.n_free == 0:
+            for slot in range(self.n_slots):
+                other = self.waiting[slot]
+                if other != NONE and (poorest == NONE or self.nodes[other].split.gain < self.nodes[poorest].split.gain):
+                    poorest = other
+            self.reclaim(poorest)
         self.n_free -= 1
         self.nodes[node].slot = self.free_slots[self.n_free]
 
     cdef void reclaim(self, Py_ssize_t node) noexcept nogil:
         if self.nodes[node].slot != NONE:
             self.free_slots[self.n_free] = self.nodes[node].slot
+            self.waiting[self.nodes[node].slot] = NONE
             self.n_free += 1
             self.nodes[node].slot = NONE
 

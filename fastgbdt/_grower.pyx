@@ -22,6 +22,7 @@ cdef enum:
     # At this clarity, rounding moves a split's gain by less than 1%. Ordinary fits stay far above it.
     ENOUGH_CLARITY = 65536
     WORK_BETWEEN_INTERRUPTS = 200_000_000  # cycles
+    LEAST_SPLIT_WORK = 100_000
 
 
 cdef struct Findings:
@@ -181,8 +182,8 @@ cdef class Grower:
         """Express the rules in the integer units of the rounder's latest sums."""
         cdef Scales scales = self.rounder.scales
         self.rules = Rules(
-            min(self.given_rules.l1 * scales.gradient, 1e100),
-            min(self.given_rules.l2 * scales.hessian, 1e100),
+            min(self.given_rules.l1 * scales.gradient, 1e150),
+            min(self.given_rules.l2 * scales.hessian, 1e150),
             max(self.given_rules.least_hessian * scales.hessian, 1.0),
             self.given_rules.least_count,
         )
@@ -236,7 +237,7 @@ cdef class Grower:
                 self.frontier.push(self.examined[side], self.splits_left())
             else:
                 self.frontier.reclaim(self.examined[side])
-        self.work += self.builder.n_rows * self.builder.codes_per_row + self.builder.size + 1000
+        self.work += self.builder.n_rows * self.builder.codes_per_row + self.builder.size + LEAST_SPLIT_WORK
         if self.work > WORK_BETWEEN_INTERRUPTS:
             self.work = 0
             self.team.check_interrupt()
@@ -247,7 +248,8 @@ cdef class Grower:
         cdef double error = 1 + (self.layout == WIDE) * node.value * node.value
         cdef int thread
         node.split.feature = NONE
-        node.split.gain = (self.layout != NARROW) * error * node.sums.count * node.sums.count / node.sums.hessian
+        error *= node.sums.count * node.sums.count
+        node.split.gain = 0 if self.layout == NARROW else error / (node.sums.hessian + self.rules.l2)
         for thread in range(self.team.n_threads):
             self.findings[thread].best[side] = node.split
         if not self.chooser.allows_all:

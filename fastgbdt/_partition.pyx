@@ -118,9 +118,21 @@ cdef Py_ssize_t divide_sparse(
     cdef uint8_t marked_sides[256]
     cdef uint8_t zero_side = sides[partition.features[feature].zero_bin]
     marked_sides[0], marked_sides[1] = zero_side, not zero_side
+    cdef const int32_t* own = list_of(partition, node, segment)
+    cdef Py_ssize_t n_left, entry, n_own = span_of(partition, node, segment).count
+    # A node with few rows looks each of them up, and one with many goes through the entries.
+    if partition.holdings[node].is_listed and 16 * n_own < last - first:
+        for i in range(n_own):
+            entry = first + first_at_least(rows + first, last - first, own[i])
+            if entry < last and rows[entry] == own[i]:
+                partition.marks[own[i]] = sides[partition.entry_bins[start + entry]] != zero_side
+        n_left = divide(partition, node, segment, partition.marks, marked_sides)
+        for i in range(n_own):
+            partition.marks[own[i]] = 0
+        return n_left
     for i in range(first, last):
         partition.marks[rows[i]] = sides[partition.entry_bins[start + i]] != zero_side
-    cdef Py_ssize_t n_left = divide(partition, node, segment, partition.marks, marked_sides)
+    n_left = divide(partition, node, segment, partition.marks, marked_sides)
     for i in range(first, last):
         partition.marks[rows[i]] = 0
     return n_left

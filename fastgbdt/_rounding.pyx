@@ -5,13 +5,13 @@ words keep 14 bits a row, rounded at random so that errors cancel, and fill hist
 than WIDE ones. `clarity` tells whether that was enough.
 """
 
-from libc.math cimport fabs, frexp, isfinite, ldexp
+from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastgbdt._memory cimport Memory
 from fastgbdt._random cimport row_hash
-from fastgbdt._simd cimport add_pair, from_bits, magnitude_bits, nearest, pair
+from fastgbdt._simd cimport add_pair, from_bits, largest_bits, nearest, pair
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Node, Sums
 
@@ -49,18 +49,12 @@ cdef inline Gradients block_of(Rounder rounder, Py_ssize_t block) noexcept nogil
     return part
 
 
-cdef inline int64_t largest_bits(const double* values, Py_ssize_t n, int64_t largest) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n if values else 0):
-        largest = max(largest, magnitude_bits(values[i]))
-    return largest
-
-
 cdef void find_largest(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
     cdef Gradients part = block_of(<Rounder>rounder, block)
     cdef int64_t* largest = (<Rounder>rounder).partial + thread * (<Rounder>rounder).partial_size
-    largest[0] = largest_bits(part.gradient, part.n, largest[0])
-    largest[1] = largest_bits(part.hessian, part.n, largest[1])
+    largest[0] = max(largest[0], largest_bits(part.gradient, part.n))
+    if part.hessian:
+        largest[1] = max(largest[1], largest_bits(part.hessian, part.n))
 
 
 cdef inline int64_t magnitude_sum(const double* values, Py_ssize_t n, double scale) noexcept nogil:
@@ -199,11 +193,11 @@ cdef class Rounder:
         return self.partial
 
     cdef bint measure(self, Gradients source) noexcept nogil:
-        """Take up `source`. False if it holds a value that is not finite."""
+        """Take up `source`. False if it holds a value that is NaN, or too large to sum."""
         self.source = source
         cdef int64_t* largest = self.add_up(find_largest, 2)
         self.largest = Scales(from_bits(largest[0]), from_bits(largest[1]))
-        if not isfinite(self.largest.gradient + self.largest.hessian):
+        if not self.largest.gradient + self.largest.hessian < 1e290:
             return False
         self.largest = Scales(max(self.largest.gradient, 1e-290), max(self.largest.hessian, 1e-290))
         return True

@@ -36,3 +36,11 @@ cdef inline int64_t nearest(double x) noexcept nogil:
 cdef inline int64_t magnitude_bits(double x) noexcept nogil:
     """An integer that orders as |x| does, with NaN above infinity."""
     return bits_of(x) & <int64_t>0x7FFFFFFFFFFFFFFFULL
+
+
+cdef inline int64_t largest_bits(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef int64_t largest = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        largest = max(largest, magnitude_bits(values[i]))
+    return largest

@@ -5,7 +5,7 @@ import numpy as np
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t
 
-from fastgbdt._simd cimport from_bits, magnitude_bits, nearest
+from fastgbdt._simd cimport from_bits, largest_bits, nearest
 
 cdef enum:
     BLOCK = 16384
@@ -24,14 +24,6 @@ def largest_magnitude(const double[::1] values, int n_threads):
     for block in prange(n_blocks, nogil=True, num_threads=useful_threads(n, n_threads)):
         largest[block] = largest_bits(&values[block * BLOCK], min(BLOCK, n - block * BLOCK))
     return from_bits(largest_bits(<double*>&largest[0], n_blocks))
-
-
-cdef inline int64_t largest_bits(const double* values, Py_ssize_t n) noexcept nogil:
-    cdef int64_t largest = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        largest = max(largest, magnitude_bits(values[i]))
-    return largest
 
 
 def fixed_sums(

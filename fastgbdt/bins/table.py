@@ -16,6 +16,7 @@ CELL_MULTIPLE = 8  # the widest vector, so that histograms have one layout on ev
 # Sharing out a bundle's sums costs about as much for each code as adding this many of the table's rows.
 ROWS_PER_CODE = 64
 OPEN_BUNDLES = 3
+MOST_MEMBERS = 256  # constant and repeated columns add no codes, and could join for ever
 
 
 class Entries(NamedTuple):
@@ -102,6 +103,8 @@ def _bundle_columns(
                 members, decodings = bundles[target]
                 decodings = np.vstack([decodings[:, pairs & 255], (pairs >> 8).astype(np.uint8)])
                 bundles[target] = Bundle([*members, feature], decodings)
+                if len(decodings) == MOST_MEMBERS:
+                    open_bundles.remove(target)
                 break
         else:
             if position > len(bundles):

@@ -49,6 +49,8 @@ class ForestBuilder:
         self._convert()
         start = self._start
         self._nodes, self._values = [_join(self._nodes, NODE)], [np.concatenate(self._values)]
+        if not np.isfinite(self._values[0]).all():
+            raise ValueError("The leaf values overflowed. Lower learning_rate.")
         return dataclasses.replace(
             start,
             nodes=self._nodes[0],

@@ -1,5 +1,6 @@
 """Set the compiled grower up for a fit, and give it each round's gradients."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ class TreeGrower:
             self.least_hessian,
             min(settings.min_samples_leaf, 2**31),
             min(settings.max_depth or 2**31, 2**31),
-            settings.max_leaf_nodes is not None,
+            count_nodes(replace(settings, max_leaf_nodes=None), n_rows) > shard.partition.most_nodes,
             any(part is not None for part in (self.hessians, weights, self.sampler)),
             _count_spare_slots(shard),
         )

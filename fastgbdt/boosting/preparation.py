@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt import _sums
 from fastgbdt.boosting.assembly import empty_forest
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Floats
@@ -19,6 +20,7 @@ from fastgbdt.model import Model
 from fastgbdt.parallel.reducer import Reducer
 
 Rows = NDArray[np.int32]
+SIZE_LIMIT = 1e90  # a gain sums weights times squared targets, which must stay within float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +101,21 @@ def _weighty_rows(data: Dataset, loss: Loss, reducer: Reducer) -> tuple[Rows | N
         target = target.take(rows)
     if reducer.locate(target.n_rows)[1] == 0:
         raise ValueError("Sample weights must contain at least one non-zero number: no row has any weight.")
+    _check_size(target.y, "y", reducer)
+    if target.weights is not None:
+        _check_size(target.weights, "sample_weight", reducer)
     if target.weights is not None and all(reducer.gather(bool((target.weights == 1).all()))):
         target = dataclasses.replace(target, weights=None)
     return rows, target
+
+
+def _check_size(values: Floats, name: str, reducer: Reducer) -> None:
+    largest = max(reducer.gather(_sums.largest_magnitude(values.ravel(), 1)))
+    if largest and not 1 / SIZE_LIMIT <= largest <= SIZE_LIMIT:
+        raise ValueError(
+            f"The largest magnitude in {name} is {largest:g}, and must lie between {1 / SIZE_LIMIT:g} and "
+            f"{SIZE_LIMIT:g}. Rescale it."
+        )
 
 
 def _read_features(

@@ -69,3 +69,17 @@ def test_a_table_is_not_copied_to_float64():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5 * X.size
+
+
+def test_sparse_columns_divide_tiny_nodes_as_dense_ones_do():
+    X, y = sparse_table(6000)
+    options = {"max_iter": 1, "max_leaf_nodes": None, "min_samples_leaf": 1}
+    assert fingerprint(fit(sparse.csr_array(X), y, **options)) == fingerprint(fit(X, y, **options))
+
+
+def test_constant_columns_fill_bundles_of_bounded_size():
+    X = np.zeros((2000, 700), np.uint8)
+    X[::2, 650] = 1
+    training = start(X, X[:, 650], max_iter=1)
+    assert [len(bundle.features) for bundle in training.shard.partition.binned.bundles] == [256, 256, 188]
+    assert training.run().forest.nodes["feature"][0] == 650

@@ -111,7 +111,7 @@ def test_narrow_words_serve_an_ordinary_fit_and_give_way_in_a_hard_one():
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(("factor", "shift"), [(1e-9, 0), (1e9, 0), (1, 1e9), (1e-200, 0), (-1e200, 0)])
+@pytest.mark.parametrize(("factor", "shift"), [(1e-9, 0), (1e9, 0), (1, 1e9), (1e-89, 0), (-1e89, 0)])
 def test_predictions_move_with_the_target(factor, shift, weighted):
     random, X, _, y = plain_data(N)
     weights = random.uniform(0.5, 2, N) if weighted else None
@@ -143,3 +143,20 @@ def test_rounding_error_is_never_taken_for_a_split(n_rows):
     X[:, 0] = X[:, 0] > 0
     model = fit(X, 0.1 + X[:, 0] / 3, weights=random.uniform(0.5, 2, n_rows), max_iter=3)
     assert np.diff(model.forest.tree_starts).tolist() == [3, 3, 3]
+
+
+@pytest.mark.parametrize("factor", [1e-300, 1e-100, 1e100, 1e305])
+def test_sizes_whose_gains_float64_cannot_hold_are_refused(factor):
+    _, X, _, y = plain_data(100)
+    with pytest.raises(ValueError, match="largest magnitude in y"):
+        fit(X, y * factor)
+    with pytest.raises(ValueError, match="largest magnitude in sample_weight"):
+        fit(X, y, weights=np.full(100, factor))
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("max_iter", [2, 5])
+def test_a_diverging_fit_names_the_learning_rate(max_iter):
+    _, X, _, y = plain_data(100)
+    with pytest.raises(ValueError, match="Lower learning_rate"):
+        fit(X, y, learning_rate=1e200, max_iter=max_iter)
