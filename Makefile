@@ -1,6 +1,7 @@
 # make demo    train beside scikit-learn
 # make test    lint, type-check and test; then test again with every index checked
 # make bench   compare with the peers: DATA=<folder of real sets>, ARGS="--shapes all --threads 1"
+# make bench-accuracy DATA=<folder>   compare every library's defaults
 #
 # Each target makes its own virtual environment. PYTHON=<interpreter> chooses what it is made from.
 
@@ -25,7 +26,7 @@ BENCH_PYTHON = $(shell for python in $(PYTHON) python3.12 python3.13 python3.14 
 		"$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python; do \
 	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo "$$python" && break; done)
 
-.PHONY: demo test lint test-plain test-checked bench clean
+.PHONY: demo test lint test-plain test-checked bench bench-accuracy clean
 .NOTPARALLEL:
 
 demo: $(VENV)/installed
@@ -51,6 +52,9 @@ test-checked: $(VENV)/installed-test
 
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m benchmarks.fit $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+bench-accuracy: $(BENCH_VENV)/installed
+	$(BENCH_VENV)/bin/python -m benchmarks.accuracy $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 clean:
 	rm -rf $(VENV) $(BENCH_VENV) build fastgbdt/_isa fastgbdt/*.so *.egg-info

@@ -31,7 +31,7 @@ def prepare(X, y=None, marked="from_dtype", rows=None, groups=None, weights=None
         hessians = np.ones_like(y) if weights is None else weights
         return np.atleast_2d(-y * hessians), np.atleast_2d(hessians)
 
-    schema, table = derive_features(columns, table, rows, signal, weights, groups, 0, reducer, n_threads)
+    schema, table = derive_features(columns, table, rows, signal, 255, groups, 0, reducer, n_threads)
     return schema, as_matrix(table)
 
 

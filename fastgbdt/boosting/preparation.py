@@ -133,7 +133,7 @@ def _read_features(
     columns, table = read_training(X, settings.categorical_features, rows, loss.reducer, loss.n_threads)
     key, groups = settings.key(Purpose.TARGET_STATISTICS), loss.target.groups
     return derive_features(
-        columns, table, rows, signal, loss.weights, groups, key, loss.reducer, loss.n_threads
+        columns, table, rows, signal, settings.max_category_set, groups, key, loss.reducer, loss.n_threads
     )
 
 

@@ -33,6 +33,7 @@ class Settings:
     ccp_alpha: float = 0.0
     max_features: float = 1.0
     max_bins: int = 255
+    max_category_set: int = 255
     subsample: float = 1.0
     sampling: Literal["gradient", "uniform"] = "gradient"
     step: Literal["newton", "gradient", "line_search", "leaf_search"] = "newton"

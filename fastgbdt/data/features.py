@@ -15,7 +15,6 @@ from fastgbdt.data.statistics import Codes, Encoding, Floats, FoldedColumn, draw
 from fastgbdt.data.table import Table
 from fastgbdt.parallel.reducer import Reducer
 
-MAX_SUBSET_CATEGORIES = 255
 # In a small table, a column of ids has few categories too, and sets of them would memorise the target.
 _ALWAYS_FEW = 16
 _LEAST_ROWS_A_CATEGORY = 5
@@ -26,7 +25,7 @@ def derive_features(
     table: Table,
     rows: NDArray[np.int32] | None,
     signal: Callable[[], tuple[Floats, Floats]],
-    weights: Floats | None,
+    largest_set: int,
     groups: Codes | None,
     key: int,
     reducer: Reducer,
@@ -35,7 +34,7 @@ def derive_features(
     """The schema, and its features for every row of ``table``. Only ``rows`` shape them.
 
     ``signal`` gives the weighted gradients and hessians at the first score, each of shape (outputs, rows).
-    It and ``groups`` cover ``rows`` alone.
+    It and ``groups`` cover ``rows`` alone. A column of over ``largest_set`` categories becomes statistics.
     """
     columns, source, signal = list(columns), open_table(table), functools.cache(signal)
     n_rows = table.n_rows if rows is None else len(rows)
@@ -44,7 +43,7 @@ def derive_features(
     parts: list[int | NDArray[Any]] = []
     for position, column in enumerate(columns):
         size = 0 if column.categories is None else len(column.categories)
-        if column.categories is None or _are_few(size, n_rows_in_all_shards, column.is_marked):
+        if column.categories is None or _are_few(size, largest_set, n_rows_in_all_shards, column.is_marked):
             features.append(Feature(position, size))
             parts.append(position)
             continue
@@ -62,10 +61,10 @@ def derive_features(
     return Schema(tuple(columns), tuple(features)), source.table(parts)
 
 
-def _are_few(n_categories: int, n_rows: int, is_marked: bool) -> bool:
+def _are_few(n_categories: int, largest_set: int, n_rows: int, is_marked: bool) -> bool:
     """Whether splits should choose sets of the categories, rather than thresholds on their statistics."""
     is_supported = n_categories <= max(_ALWAYS_FEW, n_rows // _LEAST_ROWS_A_CATEGORY)
-    return n_categories <= MAX_SUBSET_CATEGORIES and (is_supported or is_marked)
+    return n_categories <= largest_set and (is_supported or is_marked)
 
 
 def _for_every_row(encoding: Encoding, codes: Codes, rows: NDArray[np.int32] | None) -> Floats:

@@ -1,10 +1,9 @@
 """The one ``fit`` behind every estimator."""
 
-import dataclasses
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,19 +11,16 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from fastgbdt.boosting.preparation import Dataset
-from fastgbdt.boosting.progress import ProgressBar
-from fastgbdt.boosting.settings import Settings
-from fastgbdt.boosting.stopping import Deadline, EarlyStopping
-from fastgbdt.boosting.training import Training
 from fastgbdt.callbacks import Callback, Checkpoint, SameFit
 from fastgbdt.data.targets import read_numbers
+from fastgbdt.estimators.defaults import PLAIN, is_auto
 from fastgbdt.estimators.fitted import FittedGBDT
 from fastgbdt.estimators.foreign import adapt_loss
-from fastgbdt.estimators.holdout import Codes, hold_out
+from fastgbdt.estimators.holdout import Codes
 from fastgbdt.estimators.inputs import Inputs, check_twins
 from fastgbdt.estimators.parameters import Parameters
+from fastgbdt.estimators.procedure import HISTORIES, Outcome, Procedure
 from fastgbdt.estimators.rules import read_parameters
-from fastgbdt.estimators.scoring import make_score
 from fastgbdt.losses import Loss, Target, make_loss
 from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model, load
@@ -34,9 +30,6 @@ Classes = NDArray[Any] | None
 InitModel = Model | Checkpoint | str | os.PathLike[str] | None
 
 LOSS_OPTIONS = ("quantile", "huber_delta", "tweedie_power", "ndcg_at")
-LARGEST_COUNT = (
-    2**31 - 1
-)  # no table has more rows, nor any model more trees, so a larger limit means the same
 
 
 class BaseGBDT(Parameters, FittedGBDT):
@@ -52,6 +45,7 @@ class BaseGBDT(Parameters, FittedGBDT):
         "tol_": "The value of tol that was used, or None if early stopping was off.",
         "min_child_weight_": "The value of min_child_weight that was used.",
         "random_state_": "The integer seed that was used.",
+        **{f"{name}_": f"The value of {name} that was used." for name in PLAIN},
     }
 
     def fit(
@@ -101,59 +95,34 @@ class BaseGBDT(Parameters, FittedGBDT):
         inputs = Inputs(X, y, sample_weight, exposure, offset, groups, event)
         twins = Inputs(X_val, y_val, sample_weight_val, exposure_val, offset_val, groups_val, event_val)
         self._check_arguments(inputs, twins)
-        watchers = _read_callbacks(callbacks)
-        if values["time_limit"] is not None:
-            watchers.append(Deadline(started + values["time_limit"]))
-        if values["verbose"]:
-            watchers.append(ProgressBar())
-        start = self._find_start(init_model)
+        watchers, start = _read_callbacks(callbacks), self._find_start(init_model, values["max_iter"])
+        resumes = False
         if start and isinstance(init_model, Checkpoint):
-            watchers.insert(0, SameFit(init_model))
+            watchers, resumes = [SameFit(init_model), *watchers], True
         values["random_state"] = self._find_seed(start, is_warm=init_model is None)
-        self._fit(inputs, twins, values, start, watchers, is_warm=init_model is None)
-        return self
-
-    def _fit(
-        self,
-        inputs: Inputs,
-        twins: Inputs,
-        values: dict[str, Any],
-        start: Model | None,
-        callbacks: list[Callback],
-        is_warm: bool,
-    ) -> None:
-        settings, n_threads = _make_settings(values), count_threads(values.pop("n_jobs"))
-        classes, y = self._read_y(inputs.y, inputs.X, "y", None if start is None else start.classes)
+        classes, y = self._read_y(y, X, "y", None if start is None else start.classes)
         loss = self._make_loss(values, classes, len(np.atleast_2d(y)))
         data, validation = self._weigh(inputs.dataset(y, loss), classes), None
-        stops_early = twins.X is not None or values["early_stopping"] is True
-        if twins.X is not None:
-            validation = twins.dataset(self._read_y(twins.y, twins.X, "y_val", classes)[1], loss, "_val")
+        if X_val is not None:
+            validation = twins.dataset(self._read_y(y_val, X_val, "y_val", classes)[1], loss, "_val")
             if validation.target.y.shape[:-1] != data.target.y.shape[:-1]:
                 raise ValueError("y_val must have as many columns as y.")
-        elif stops_early and values["validation_fraction"] is not None:
-            data, validation = hold_out(
-                data, self._strata(data.target), values["validation_fraction"], settings
-            )
-        training = Training(
-            data, loss, settings, validation=validation, init_model=start, classes=classes,
-            parameters=values, n_threads=n_threads,
+        procedure = Procedure(
+            self, data, validation, loss, classes, start, init_model is None, resumes, watchers, started,
+            count_threads(values.pop("n_jobs")),
         )  # fmt: skip
-        stopping = EarlyStopping(
-            self._make_scores(training, data, validation) if stops_early else {},
-            values["n_iter_no_change"],
-            None if values["tol"] == "auto" else values["tol"],
-            always_tries=is_warm,
-        )
-        model = training.run([stopping, *callbacks] if stops_early else callbacks)
+        self._record(procedure.run(values))
+        return self
+
+    def _record(self, outcome: Outcome) -> None:
+        model = outcome.model
         self._adopt(
             model,
-            do_early_stopping_=stops_early,
-            train_score_=np.array(training.history.get("train_score", [])),
-            validation_score_=np.array(training.history.get("validation_score", [])),
-            tol_=stopping.tol if stops_early else None,
-            min_child_weight_=training.least_hessian,
-            random_state_=settings.seed,
+            do_early_stopping_=outcome.tol is not None,
+            tol_=outcome.tol,
+            min_child_weight_=outcome.least_hessian,
+            **{f"{name}_": np.array(model.extras.get(name, ())) for name in HISTORIES},
+            **{f"{name}_": model.parameters[name] for name in (*PLAIN, "random_state")},
         )
 
     def _check_arguments(self, inputs: Inputs, twins: Inputs) -> None:
@@ -168,7 +137,7 @@ class BaseGBDT(Parameters, FittedGBDT):
                 "serve only early stopping, so set it to 'auto' or True."
             )
 
-    def _find_start(self, init_model: InitModel) -> Model | None:
+    def _find_start(self, init_model: InitModel, max_iter: Any) -> Model | None:
         """The model that the fit continues."""
         start: Any = init_model
         if init_model is None:
@@ -185,7 +154,7 @@ class BaseGBDT(Parameters, FittedGBDT):
                 f"{type(start).__name__}."
             )
         n_rounds = start.forest.n_rounds
-        if self.max_iter < n_rounds:
+        if not is_auto(max_iter) and max_iter < n_rounds:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to n_iter_={n_rounds} when "
                 f"{'warm_start==True' if init_model is None else 'init_model is given'}."
@@ -205,20 +174,6 @@ class BaseGBDT(Parameters, FittedGBDT):
         return int(
             self.random_state if is_given else check_random_state(self.random_state).randint(2**31 - 1)
         )
-
-    def _make_scores(
-        self, training: Training, data: Dataset, validation: Dataset | None
-    ) -> dict[str, Callable[[], float]]:
-        scores = {"train_score": make_score(self, training, training.shard, data)}
-        if validation and training.validation_shard:
-            scores["validation_score"] = make_score(self, training, training.validation_shard, validation)
-        elif self.validation_fraction is not None:
-            warnings.warn(
-                "No row can be held out without emptying a class or dividing a group, so early stopping "
-                "watches the training rows.",
-                stacklevel=4,
-            )
-        return scores
 
     def _read_y(self, y: Any, X: Any, name: str, classes: Classes) -> tuple[Classes, Floats]:
         """The classes, if the task has any and they are not given, and ``y`` as numbers."""
@@ -246,17 +201,6 @@ class BaseGBDT(Parameters, FittedGBDT):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
-
-
-def _make_settings(values: dict[str, Any]) -> Settings:
-    chosen = {
-        field.name: values[field.name] for field in dataclasses.fields(Settings) if field.name in values
-    }
-    for name in ("max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf"):
-        chosen[name] = chosen[name] and min(chosen[name], LARGEST_COUNT)
-    if chosen["min_child_weight"] == "auto":
-        chosen["min_child_weight"] = None
-    return Settings(**chosen, seed=values["random_state"])
 
 
 def _read_callbacks(callbacks: Any) -> list[Callback]:

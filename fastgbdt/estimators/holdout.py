@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,11 @@ from fastgbdt.boosting.preparation import Dataset, Rows
 from fastgbdt.boosting.settings import Purpose, Settings
 
 Codes = NDArray[np.integer[Any]]
+
+
+class Fold(NamedTuple):
+    kept: Dataset
+    held: Dataset
 
 
 def counted_rows(data: Dataset) -> Rows:
@@ -31,9 +36,7 @@ def hold_out(
     rows = counted_rows(data)
     if len(rows) < 2:
         return data, None
-    if isinstance(size, int) and size >= len(rows):
-        raise ValueError(f"validation_fraction={size} must be less than the number of rows, {len(rows)}.")
-    n_held = size if isinstance(size, int) else math.ceil(size * len(rows))
+    n_held = _count_held(size, len(rows))
     strata, groups = (None if codes is None else codes[rows] for codes in (strata, data.target.groups))
     is_held = _as_scikit_learn(len(rows), n_held, strata, settings.seed) if groups is None else None
     if is_held is None:
@@ -41,6 +44,29 @@ def hold_out(
     if not is_held.any():
         return data, None
     return Dataset(data.X, data.target, rows[~is_held]), Dataset(data.X, data.target, rows[is_held])
+
+
+def draw_folds(
+    data: Dataset, strata: Codes | None, size: float, n_folds: int, settings: Settings
+) -> list[Fold]:
+    """Up to ``n_folds`` splits like ``hold_out``'s, no two of which hold out the same row."""
+    rows = counted_rows(data)
+    n_held, is_unused, folds = _count_held(size, len(rows)), np.ones(len(rows), bool), []
+    for fold in range(n_folds):
+        unused, key = rows[is_unused], settings.key(Purpose.HOLDOUT, 0, fold)
+        classes, groups = (None if codes is None else codes[unused] for codes in (strata, data.target.groups))
+        is_held = np.zeros(len(rows), bool)
+        is_held[is_unused] = choose_rows(len(unused), n_held, classes, groups, key)
+        if is_held.any():
+            folds.append(Fold(*(Dataset(data.X, data.target, rows[mask]) for mask in (~is_held, is_held))))
+        is_unused &= ~is_held
+    return folds
+
+
+def _count_held(size: float, n_rows: int) -> int:
+    if isinstance(size, int) and size >= n_rows:
+        raise ValueError(f"validation_fraction={size} must be less than the number of rows, {n_rows}.")
+    return size if isinstance(size, int) else math.ceil(size * n_rows)
 
 
 def _as_scikit_learn(n_rows: int, n_held: int, strata: Codes | None, seed: int) -> NDArray[np.bool_] | None:

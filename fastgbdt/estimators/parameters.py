@@ -20,41 +20,44 @@ def loss_parameter(task: str) -> Any:
 # fmt: off
 @dataclass(eq=False, repr=False, kw_only=True)
 class Parameters:
-    learning_rate: float = parameter(
-        0.1, real("(0, inf)"),
+    learning_rate: float | str = parameter(
+        "auto", "auto", real("(0, inf)"),
         help="The factor on each tree's values. Smaller ones need more rounds.")
-    max_iter: int = parameter(
-        100, integer(1),
+    max_iter: int | str = parameter(
+        "auto", "auto", integer(1),
         help="The most rounds, those of a model that is being continued included.")
-    max_leaf_nodes: int | None = parameter(
-        31, integer(2), None,
+    max_leaf_nodes: int | str | None = parameter(
+        "auto", "auto", integer(2), None,
         help="The most leaves in a tree.")
     max_depth: int | None = parameter(
         None, integer(1), None,
         help="The most splits between the root and a leaf.")
-    min_samples_leaf: int = parameter(
-        20, integer(1),
+    min_samples_leaf: int | str = parameter(
+        "auto", "auto", integer(1),
         help="The fewest rows in a leaf, whatever their weights.")
     min_child_weight: float | str = parameter(
         "auto", "auto", real("[0, inf)"),
-        help="The least sum of hessians in a leaf. 'auto' is a thousandth of a typical row's hessian.")
+        help="The least sum of hessians in a leaf. 'auto' is 0.001 typical rows, or more for a rare class.")
     l1_regularization: float = parameter(
         0.0, real("[0, inf)"),
         help="Taken off the size of a leaf's sum of gradients, so that weak leaves become zero.")
-    l2_regularization: float = parameter(
-        0.0, real("[0, inf)"),
+    l2_regularization: float | str = parameter(
+        "auto", "auto", real("[0, inf)"),
         help="Added to a leaf's sum of hessians, so that small leaves shrink most.")
     ccp_alpha: float = parameter(
         0.0, real("[0, inf)"),
         help="The cost of a leaf when a grown tree is pruned, in units of mean training loss.")
-    max_features: float = parameter(
-        1.0, SHARE,
+    max_features: float | str = parameter(
+        "auto", "auto", SHARE,
         help="The share of the features that each split chooses from.")
     max_bins: int = parameter(
         255, integer(2, 65_535),
         help="The most bins for a column's values. Missing values have one more.")
-    subsample: float = parameter(
-        1.0, real("(0, 1]"),
+    max_category_set: int | str = parameter(
+        "auto", "auto", integer(1, 255),
+        help="The most categories that a split divides into sets. A column with more becomes statistics.")
+    subsample: float | str = parameter(
+        "auto", "auto", real("(0, 1]"),
         help="The share of the rows that each tree is grown on.")
     sampling: str = parameter(
         "gradient", "gradient", "uniform",
@@ -76,15 +79,15 @@ class Parameters:
         help="Whether fit adds rounds to the fitted model instead of starting again.")
     early_stopping: bool | str = parameter(
         "auto", "auto", BOOLEAN,
-        help="Whether to stop when the score no longer improves. 'auto' does if fit is given X_val.")
+        help="Whether to stop when the score stalls. 'auto' tunes on held-out rows, then refits on all.")
     scoring: Any = parameter(
         "loss", "loss", instance("a scorer's name", str), FUNCTION, None,
         help="What early stopping watches. A function takes (estimator, X, y); None is the score method.")
-    validation_fraction: float | None = parameter(
-        0.1, integer(1), real("(0, 1)"), None,
+    validation_fraction: float | str | None = parameter(
+        "auto", "auto", integer(1), real("(0, 1)"), None,
         help="The number or share of rows held out for early stopping. None watches the training rows.")
-    n_iter_no_change: int = parameter(
-        10, integer(1),
+    n_iter_no_change: int | str = parameter(
+        "auto", "auto", integer(1),
         help="Early stopping ends the fit after this many rounds that improve by no more than tol.")
     tol: float | str = parameter(
         "auto", "auto", real("[0, inf)"),
@@ -95,9 +98,9 @@ class Parameters:
     n_jobs: int | None = parameter(
         None, integer(-math.inf), None,
         help="Threads for fitting and predicting. None is every usable core, and -2 all but one.")
-    verbose: int = parameter(
-        0, integer(0), BOOLEAN,
-        help="Above 0, a progress bar is drawn on standard error.")
+    verbose: int | str = parameter(
+        "auto", "auto", integer(0), BOOLEAN,
+        help="Above 0, draws a progress bar. 'auto' does after 3 seconds, on a terminal or in a notebook.")
     random_state: Any = parameter(
         0, integer(0, 2**32 - 1), instance("a RandomState", np.random.RandomState), None,
         help="The seed of every random choice. None draws one from NumPy's global generator.")

@@ -3,11 +3,13 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fastgbdt.estimators.base import BaseGBDT
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import LIST, documented, parameter, real
+from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model
 
 
@@ -37,6 +39,17 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
 
     def _adopt(self, model: Model, **attributes: Any) -> None:
         super()._adopt(model, huber_delta_=model.loss_parameters.get("huber_delta"), **attributes)
+
+    def predict_interval(
+        self,
+        X: Any,
+        coverage: float = 0.9,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Floats:
+        """Lower and upper bounds, (rows, 2), that hold the share ``coverage`` of new rows' targets."""
+        return self._model.predict_interval(X, coverage, offset=offset, exposure=exposure, n_jobs=self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,22 @@ if TYPE_CHECKING:
     from fastgbdt.estimators.base import BaseGBDT
 
 MOST_TRAINING_ROWS = 10_000  # a metric may sort its rows, which for all of them would outlast the round
+
+
+def make_scores(
+    estimator: "BaseGBDT", training: Training, data: Dataset, validation: Dataset | None
+) -> dict[str, Callable[[], float]]:
+    """The scores that a fit records, by name. Early stopping watches the last."""
+    scores = {"train_score": make_score(estimator, training, training.shard, data)}
+    if validation and training.validation_shard:
+        scores["validation_score"] = make_score(estimator, training, training.validation_shard, validation)
+    elif estimator.validation_fraction is not None:
+        warnings.warn(
+            "No row can be held out without emptying a class or dividing a group, so early stopping "
+            "watches the training rows.",
+            stacklevel=6,
+        )
+    return scores
 
 
 def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Dataset) -> Callable[[], float]:

@@ -15,7 +15,7 @@ from fastgbdt.data.reading import Reader
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.table import Table
 from fastgbdt.losses.links import Link, get_link
-from fastgbdt.model import storage
+from fastgbdt.model import intervals, storage
 from fastgbdt.model.offsets import read_offset
 from fastgbdt.model.validation import check_classes, check_schema
 from fastgbdt.parallel.threads import count_threads
@@ -92,6 +92,29 @@ class Model:
     ) -> Floats:
         """The raw score, before the link: (rows,), or (rows, outputs) if there are several."""
         return self.decisions_from(self._scores(X, offset, exposure, n_jobs))
+
+    def predict_interval(
+        self,
+        X: Any,
+        coverage: float = 0.9,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        n_jobs: int | None = None,
+    ) -> Floats:
+        """Lower and upper bounds, (rows, 2), that hold the share ``coverage`` of new rows' targets."""
+        expected_errors = self._error_model.predict(X, n_jobs=n_jobs)
+        margins = expected_errors * intervals.find_multiple(self.extras[intervals.ERROR_RATIOS], coverage)
+        centres = self.predict(X, offset=offset, exposure=exposure, n_jobs=n_jobs)
+        least = 0 if self.link_name == "log" else -np.inf
+        return np.column_stack([np.maximum(centres - margins, least), centres + margins])
+
+    @cached_property
+    def _error_model(self) -> "Model":
+        model = Model.from_bytes(intervals.error_model_bytes(self.extras))
+        if (model.link_name, model.forest.n_outputs, self.forest.n_outputs) != ("log", 1, 1):
+            raise ValueError("The model's intervals do not fit its outputs.")
+        return model
 
     def predict_survival(
         self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None

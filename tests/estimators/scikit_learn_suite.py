@@ -4,6 +4,9 @@
 
 It exits with 0 if every test passes or is accounted for in `EXPECTED`. Errors must be of the type that a
 test asks for, but may be worded otherwise. The accounts are for scikit-learn 1.10.
+
+The tests assume scikit-learn's defaults, so where one leaves `early_stopping` at "auto" and gives no `X_val`,
+it is turned off, as it is there on small data.
 """
 
 import sys
@@ -76,11 +79,21 @@ class PrivateViews:
         return [trees[first : first + width] for first in range(0, len(trees), width)]
 
 
-class Regressor(PrivateViews, GBDTRegressor):
+class TheirDefaults:
+    def fit(self, X, y, sample_weight=None, **arguments):
+        is_off = self.early_stopping == "auto" and arguments.get("X_val") is None
+        given, self.early_stopping = self.early_stopping, not is_off and self.early_stopping
+        try:
+            return super().fit(X, y, sample_weight, **arguments)
+        finally:
+            self.early_stopping = given
+
+
+class Regressor(TheirDefaults, PrivateViews, GBDTRegressor):
     pass
 
 
-class Classifier(PrivateViews, GBDTClassifier):
+class Classifier(TheirDefaults, PrivateViews, GBDTClassifier):
     pass
 
 

@@ -39,7 +39,7 @@ def error_on_flipped_rows(estimator, X, y, sample_weight=None):
     ],
 )
 def test_the_history_is_what_the_scorer_says_of_each_stage(name, scoring):
-    estimator, arguments = task(name, scoring=scoring, early_stopping="auto", max_iter=4)
+    estimator, arguments = task(name, scoring=scoring, early_stopping=True, max_iter=4)
     held = task(name, seed=1)[1]
     for rows in (arguments, held):
         rows["sample_weight"] = np.arange(400) % 3.0

@@ -103,7 +103,8 @@ def test_an_extreme_parameter_is_refused_by_name_or_harmless(name, value):
 
 @pytest.mark.parametrize("name", ["max_leaf_nodes", "max_depth"])
 def test_a_huge_limit_is_no_limit(name):
-    huge, none = (GBDTRegressor(max_iter=2, min_samples_leaf=1, **{name: n}).fit(X, y) for n in (2**64, None))
+    options = {"max_iter": 2, "min_samples_leaf": 1, "early_stopping": False}
+    huge, none = (GBDTRegressor(**options, **{name: n}).fit(X, y) for n in (2**64, None))
     np.testing.assert_allclose(huge.predict(X), none.predict(X))
 
 

@@ -1,0 +1,60 @@
+"""From the errors on held-out rows to the extras that ``Model.predict_interval`` needs."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt.boosting.preparation import Dataset
+from fastgbdt.boosting.settings import Purpose, Settings
+from fastgbdt.boosting.training import Training
+from fastgbdt.estimators.holdout import choose_rows, counted_rows
+from fastgbdt.losses import Loss, Target, make_loss
+from fastgbdt.losses.links import LOG
+from fastgbdt.losses.target import Floats
+from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS
+from fastgbdt.parallel.reducer import ALONE
+
+LEAST_ROWS = 4
+ERROR_SETTINGS = Settings(max_iter=40, max_leaf_nodes=6, min_samples_leaf=30, max_features=0.5, max_bins=63)
+# Of the mean error, added to each: the gamma loss takes no zeros, and no width should vanish.
+FLOOR = 0.05
+
+
+def calibrate(
+    held: Sequence[Dataset], scores: Sequence[Floats], loss: Loss, settings: Settings, n_threads: int
+) -> dict[str, NDArray[Any]]:
+    """Half the rows teach a model the size of the errors, and the other half calibrate it.
+
+    ``held`` are disjoint parts of one table, and ``scores`` come from models that never saw those rows.
+    """
+    X, target = held[0].X, held[0].target
+    errors = np.full(target.n_rows, np.nan)
+    for part, raw in zip(held, scores, strict=False):  # a time limit may leave folds untried
+        rows = counted_rows(part)
+        errors[rows] = abs(target.y[rows] - loss.link.apply(raw.T)[:, 0])
+    rows = np.flatnonzero(np.isfinite(errors)).astype(np.int32)
+    groups = None if target.groups is None else target.groups[rows]
+    teaches = choose_rows(len(rows), len(rows) // 2, None, groups, settings.key(Purpose.HOLDOUT, 2))
+    if len(rows) < LEAST_ROWS or not teaches.any():
+        return {}
+    unit = ALONE.total(errors[rows[teaches]]) / teaches.sum() or 1.0
+    sizes = Target(np.nan_to_num(errors / unit) + FLOOR, groups=target.groups)
+    training = Training(
+        Dataset(X, sizes, rows[teaches]),
+        make_loss("gamma"),
+        dataclasses.replace(
+            ERROR_SETTINGS, categorical_features=settings.categorical_features, seed=settings.seed
+        ),
+        validation=Dataset(X, sizes, rows[~teaches]),
+        n_threads=n_threads,
+    )
+    model = training.run()
+    assert training.validation_shard
+    expected = LOG.apply(training.validation_shard.scores.T)[:, 0]
+    return {
+        ERROR_MODEL: np.frombuffer(model.to_bytes(), np.uint8),
+        ERROR_RATIOS: np.sort(errors[rows[~teaches]] / expected),
+    }

@@ -1,0 +1,131 @@
+"""What "auto" stands for. docs/defaults.md gives the rules and what they achieve."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastgbdt.boosting.settings import Settings
+from fastgbdt.estimators.holdout import Codes
+from fastgbdt.losses import Loss, Target
+from fastgbdt.parallel.reducer import ALONE
+
+Values = dict[str, Any]  # parameters by name
+
+_TUNED = (
+    "learning_rate", "max_iter", "max_leaf_nodes", "min_samples_leaf", "l2_regularization", "max_features",
+    "max_category_set", "subsample",
+)  # fmt: skip
+PLAIN: Values = {name: getattr(Settings, name) for name in _TUNED} | {
+    "validation_fraction": 0.1,
+    "n_iter_no_change": 10,
+}
+
+# Fewer rows than this cannot judge a trial, so they get a short, cautious fit.
+LEAST_ROWS = 50
+TINY: Values = {"learning_rate": 0.05, "max_leaf_nodes": 4, "min_samples_leaf": 1, "max_features": 0.5}
+
+# A fit's distance is its rounds times its rate: fits of equal distance have learnt about as much.
+TRIAL_RATE = 0.15
+TRIAL_DISTANCE = 45.0  # the furthest that a trial goes
+LONG_DISTANCE = 30.0  # trees that go on improving this far are not too large
+PATIENCE = 2.0  # the distance without improvement that ends a trial
+MOST_TRIAL_ROUNDS = 10_000
+REFIT_STRETCH = 1.2  # more rows and smaller steps overfit later
+REFIT_ROUNDS = 600
+LEAST_RATE = 0.02
+
+HELD_SHARE = 0.15
+ENOUGH_HELD_ROWS = 1500
+MOST_HELD_ROWS = 50_000
+MOST_FOLDS = 6
+CATEGORY_SET = 16
+RARE_ROWS = 10
+SAMPLED_ROWS = 100_000
+LARGEST_COUNT = 2**31 - 1  # no table has more rows, nor any model more trees
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def settle(values: Values, choices: Mapping[str, Any]) -> Values:
+    """``values``, with ``choices`` in place of "auto"."""
+    return values | {name: choice for name, choice in choices.items() if is_auto(values[name])}
+
+
+def make_settings(values: Values) -> Settings:
+    chosen = {
+        field.name: values[field.name] for field in dataclasses.fields(Settings) if field.name in values
+    }
+    for name in ("max_iter", "max_leaf_nodes", "max_depth", "min_samples_leaf"):
+        chosen[name] = chosen[name] and min(chosen[name], LARGEST_COUNT)
+    if is_auto(chosen["min_child_weight"]):
+        chosen["min_child_weight"] = None
+    return Settings(**chosen, seed=values["random_state"])
+
+
+def safeguards(loss: Loss, target: Target, strata: Codes | None, step: str, n_threads: int) -> Values:
+    """What holds for every kind of tree. Penalties follow the scale of the weights and of the curvature."""
+    weights = target.weights
+    row_weight = 1.0 if weights is None or (weights == weights.round()).all() else float(np.median(weights))
+    is_newton = step == "newton" and loss.has_curvature
+    row_hessian = row_weight * (loss.bind(target, ALONE, n_threads).hessian_unit() if is_newton else 1.0)
+    chosen = {"l2_regularization": row_hessian, "max_category_set": CATEGORY_SET}
+    if strata is not None:
+        sizes = np.bincount(strata, weights) / row_weight
+        # Held-out rows cannot tell when a rare class is memorised. Its hessians sum to about its size.
+        if sizes[sizes > 0].min() < min(RARE_ROWS, math.fsum(sizes) / 10):
+            chosen["min_child_weight"] = row_hessian
+    return chosen
+
+
+def tree_shapes(n_rows: int) -> list[Values]:
+    """The kinds of tree to try, largest first. Clean data needs large trees, and noisy data small ones."""
+    subsample = min(1.0, max(0.1, SAMPLED_ROWS / n_rows))
+    least_count = min(20, max(2, n_rows // 50))
+    most_leaves = min(255, max(8, round(0.6 * math.sqrt(n_rows))))
+    shapes = [(most_leaves, min(5, least_count), 0.6)]
+    while shapes[-1][0] > 7:
+        shapes.append((max(4, shapes[-1][0] // 4), least_count, 0.4))
+    return [
+        {"max_leaf_nodes": leaves, "min_samples_leaf": count, "max_features": share, "subsample": subsample}
+        for leaves, count, share in shapes
+    ]
+
+
+def held_share(n_rows: int) -> float:
+    return min(HELD_SHARE, MOST_HELD_ROWS / n_rows)
+
+
+def count_folds(n_rows: int, strata: Codes | None) -> int:
+    """Enough folds to judge by. Where one class dominates, it is the others' rows that tell."""
+    telling = n_rows if strata is None else min(n_rows, 10 * (n_rows - int(np.bincount(strata).max())))
+    return min(MOST_FOLDS, math.ceil(ENOUGH_HELD_ROWS / (HELD_SHARE * max(telling, 1))))
+
+
+def patience(rate: float) -> int:
+    return max(_rounds(PATIENCE, rate), 10)
+
+
+def _rounds(distance: float, rate: float) -> int:
+    return math.ceil(min(distance / rate, MOST_TRIAL_ROUNDS))
+
+
+def trial_pace(values: Values, first_round: int) -> Values:
+    """The rate, rounds and patience of a trial."""
+    rate = TRIAL_RATE if is_auto(values["learning_rate"]) else values["learning_rate"]
+    max_iter = first_round + max(_rounds(TRIAL_DISTANCE, rate), 100)
+    return {"learning_rate": rate, "max_iter": max_iter, "n_iter_no_change": patience(rate)}
+
+
+def refit_pace(values: Values, trial_rounds: int, most_rounds: int) -> tuple[float, int]:
+    """The rate and rounds that cover a trial's distance in smaller steps."""
+    rate, rounds = values["learning_rate"], REFIT_STRETCH * trial_rounds
+    if is_auto(rate):
+        distance = rounds * TRIAL_RATE
+        rate = min(TRIAL_RATE, max(LEAST_RATE, round(distance / min(REFIT_ROUNDS, max(most_rounds, 1)), 3)))
+        rounds = distance / rate
+    return rate, min(round(rounds), most_rounds)

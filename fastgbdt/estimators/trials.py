@@ -1,0 +1,111 @@
+"""Choose the size of the trees and the number of rounds by quick fits that are scored on held-out rows."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgbdt.boosting.preparation import Dataset
+from fastgbdt.boosting.stopping import Deadline, EarlyStopping
+from fastgbdt.boosting.training import Callback, Training
+from fastgbdt.estimators import defaults
+from fastgbdt.estimators.defaults import Values, is_auto, settle
+from fastgbdt.estimators.holdout import Fold
+from fastgbdt.losses.target import Floats
+
+TRIALS_SHARE_OF_TIME = 0.4
+
+# Sets a fit up from parameters and rows, with the callback that scores it.
+Begin = Callable[[Values, Dataset, Dataset], tuple[Training, EarlyStopping]]
+
+
+class BestRound(Callback):
+    """Keeps the validation rows' raw scores as they were in the round that scored best."""
+
+    scores: Floats
+    _best = -math.inf
+
+    def on_start(self, training: Training) -> None:
+        assert training.validation_shard
+        self._present = training.validation_shard.scores
+        self.scores = self._present.copy()
+        self.on_round(training)
+
+    def on_round(self, training: Training) -> None:
+        if (score := training.history["validation_score"][-1]) > self._best:
+            self._best = score
+            self.scores[:] = self._present
+
+
+class Trial(NamedTuple):
+    values: Values
+    history: dict[str, Floats]  # the mean over the folds
+    n_rounds: int  # that were worth adding
+    score: float
+    held_scores: list[Floats]  # each fold's
+    seconds_a_round: float
+
+
+@dataclasses.dataclass
+class Trials:
+    begin: Begin
+    folds: Sequence[Fold]
+    first_round: int  # the rounds of the model that is being continued
+    deadline: float  # of the whole fit, by `time.monotonic`
+    callbacks: Sequence[Callback]
+
+    def choose(self, values: Values, n_rows: int) -> tuple[Values, Trial]:
+        """The parameters of the final fit, and the trial that they come from."""
+        now = time.monotonic()
+        end = now + TRIALS_SHARE_OF_TIME * (self.deadline - now)
+        paced = settle(values, defaults.trial_pace(values, self.first_round))
+        shapes = defaults.tree_shapes(n_rows)
+        best = self._run(settle(paced, shapes[0]), end)
+        for shape in shapes[1:] if is_auto(values["max_leaf_nodes"]) else ():
+            if best.n_rounds * paced["learning_rate"] >= defaults.LONG_DISTANCE or time.monotonic() >= end:
+                break
+            trial = self._run(settle(paced, shape), end)
+            if trial.score < best.score:
+                break
+            best = trial
+        # A round of the refit has more rows than a trial's.
+        affordable = 0.8 * (self.deadline - time.monotonic()) / best.seconds_a_round
+        limit = defaults.LARGEST_COUNT if is_auto(values["max_iter"]) else values["max_iter"]
+        rate, n_rounds = defaults.refit_pace(
+            values, best.n_rounds, int(min(limit - self.first_round, max(affordable, best.n_rounds)))
+        )
+        return best.values | {"learning_rate": rate, "max_iter": max(self.first_round + n_rounds, 1)}, best
+
+    def _run(self, values: Values, end: float) -> Trial:
+        histories, held_scores, seconds, n_rounds = [], [], 0.0, 0
+        for fold in self.folds:
+            (training, stopping), best = self.begin(values, *fold), BestRound()
+            started = time.monotonic()
+            training.run([stopping, best, Deadline(end), *self.callbacks])
+            seconds += time.monotonic() - started
+            n_rounds += training.n_rounds - self.first_round
+            histories.append(training.history)
+            held_scores.append(best.scores)
+            if time.monotonic() >= end:
+                break
+        history = {name: _mean_curve([each[name] for each in histories]) for name in histories[0]}
+        watched = np.fmax(history["validation_score"][self.first_round :], -np.inf)
+        best_round = int(watched.argmax()) if watched.max() > -np.inf else len(watched) - 1
+        return Trial(
+            values | {"tol": stopping.tol},
+            history,
+            best_round,
+            float(watched[best_round]),
+            held_scores,
+            max(seconds, 1e-6) / max(n_rounds, 1),
+        )
+
+
+def _mean_curve(curves: list[list[float]]) -> Floats:
+    """A fold that has stopped keeps its last score. Python's ``sum`` fixes the order of addition."""
+    length = max(map(len, curves))
+    padded = [np.array(curve + curve[-1:] * (length - len(curve))) for curve in curves]
+    return sum(padded[1:], padded[0]) / len(curves)
