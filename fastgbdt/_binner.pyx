@@ -15,7 +15,7 @@ from fastgbdt._predictor cimport TILE, order_key
 
 cdef enum:
     # Rows taken from every column before moving on, so that a row-major table is read from the cache.
-    BLOCK = 512
+    BLOCK = 128
 
 ctypedef fused bin_t:
     uint8_t

@@ -1,5 +1,6 @@
 """Grow one tree, best first, in one call without the GIL."""
 
+cimport cython
 import numpy as np
 
 from libc.math cimport INFINITY
@@ -56,6 +57,7 @@ cdef Gradients as_gradients(Memory memory, gradients, hessians, rows):
     return described
 
 
+@cython.final
 cdef class Grower:
     """Grows trees on one shard's rows. With other shards, every one grows the same tree in step."""
 
@@ -71,6 +73,8 @@ cdef class Grower:
     cdef Py_ssize_t most_nodes, max_depth
     cdef Findings* findings
     cdef int64_t* counts
+    cdef double* restored  # for each thread, one feature's sums with its zero bin
+    cdef Py_ssize_t restored_size
     cdef uint8_t* allowed[2]
     # The tree being grown.
     cdef Gradients all_rows, sample
@@ -79,6 +83,7 @@ cdef class Grower:
     cdef Node* nodes
     cdef Py_ssize_t n_nodes
     cdef Py_ssize_t examined[2]
+    cdef double* histograms[2]
     cdef bint searched[2]
     cdef double least_clarity, work
     cdef bint is_finite
@@ -95,6 +100,8 @@ cdef class Grower:
         self.nodes = <Node*>self.memory.zeros(self.most_nodes, sizeof(Node))
         self.counts = <int64_t*>self.memory.zeros(self.most_nodes, sizeof(int64_t))
         self.findings = <Findings*>self.memory.zeros(self.team.n_threads, sizeof(Findings))
+        self.restored_size = 3 * partition.binned.features["n_cells"].max() + 16
+        self.restored = <double*>self.memory.zeros(self.team.n_threads * self.restored_size, sizeof(double))
         for side in range(2):
             self.allowed[side] = <uint8_t*>self.memory.hold(np.ones(len(signs), np.uint8))
 
@@ -221,14 +228,17 @@ cdef class Grower:
         cdef int side
         self.frontier.lend(built)
         self.examined[0], self.examined[1] = built, derived
+        self.histograms[0], self.histograms[1] = self.frontier.histogram(built), NULL
+        if derived != NONE:
+            self.histograms[1] = self.frontier.histogram(derived)
         for side in range(2):
             self.searched[side] = self.examined[side] != NONE and self.can_split(self.examined[side])
             if self.searched[side]:
                 self.open_search(side)
-        cdef double work = self.builder.start(built, self.frontier.histogram(built))
+        cdef double work = self.builder.start(built, self.histograms[0])
         if self.team.has_peers:
             self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
-            self.team.add_doubles(self.frontier.histogram(built), self.builder.size)
+            self.team.add_doubles(self.histograms[0], self.builder.size)
             self.team.run(search_strip, <void*>self, self.builder.n_strips, self.builder.size)
         else:
             self.team.run(build_and_search_strip, <void*>self, self.builder.n_strips, work)
@@ -270,33 +280,46 @@ cdef class Grower:
         if build:
             self.builder.open_strip(strip, thread)
         for index in range(described.first_column, described.first_column + described.n_columns):
+            column = &self.builder.columns[index]
+            if described.row_starts and build and search and self.retire(self.builder.members[column.first_member]):
+                self.builder.drop_column(index, thread)
+                continue
             if build:
                 self.builder.finish_column(strip, index, thread)
-            column = &self.builder.columns[index]
             for member in range(column.first_member, column.first_member + column.n_members * search):
                 self.search(self.builder.members[member], thread)
+
+    cdef inline bint retire(self, int number) noexcept nogil:
+        """If the parent stores too few rows of a sparse feature to split on it, pass that on to the children."""
+        cdef const Feature* feature = &self.builder.features[number]
+        cdef Py_ssize_t last = (feature.first_cell + feature.n_cells) * self.builder.n_planes - 1
+        if self.histograms[1] == NULL or self.histograms[1][last] >= self.rules.least_count:
+            return False
+        self.histograms[0][last] = 0
+        return True
 
     cdef inline void search(self, int number, int thread) noexcept nogil:
         cdef const Feature* feature = &self.builder.features[number]
         cdef int side, n_planes = self.builder.n_planes
-        cdef double* cells[2]
-        cells[0] = self.frontier.histogram(self.examined[0]) + feature.first_cell * n_planes
-        restore_zero_bin(feature, cells[0], n_planes, self.nodes[self.examined[0]].sums)
+        cdef Py_ssize_t start = feature.first_cell * n_planes, size = feature.n_cells * n_planes
+        cdef const Node* node
+        cdef double* cells
         if self.searched[1]:
-            cells[1] = self.frontier.histogram(self.examined[1]) + feature.first_cell * n_planes
-            subtract(cells[1], cells[0], feature.n_cells * n_planes)
+            subtract(self.histograms[1] + start, self.histograms[0] + start, size)
         for side in range(2):
-            if self.searched[side] and self.allowed[side][number]:
-                search_feature(
-                    self.nodes + self.examined[side],
-                    &self.rules,
-                    feature,
-                    number,
-                    self.signs[number],
-                    cells[side],
-                    n_planes,
-                    &self.findings[thread].best[side],
-                )
+            if not (self.searched[side] and self.allowed[side][number]):
+                continue
+            node, cells = self.nodes + self.examined[side], self.histograms[side] + start
+            # One side of any split is without the zero bin, and so has at most the rows that are stored.
+            if cells[size - 1] < self.rules.least_count:
+                continue
+            if cells[size - 1] < node.sums.count:
+                restore_zero_bin(feature, cells, n_planes, &node.sums, self.restored + thread * self.restored_size)
+                cells = self.restored + thread * self.restored_size
+            search_feature(
+                node, &self.rules, feature, number, self.signs[number], cells, n_planes,
+                &self.findings[thread].best[side],
+            )
 
     cdef void settle(self) noexcept nogil:
         """Take sums, values and gains from the unrounded gradients of all rows, in real units."""

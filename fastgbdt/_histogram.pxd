@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
 from fastgbdt._rounding cimport Rounder
+from fastgbdt._simd cimport LANES, f64v
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport Feature, Sums
 
@@ -53,11 +54,19 @@ cdef class HistogramBuilder:
     cdef double start(self, Py_ssize_t node, double* out) noexcept nogil
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil
     cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil
+    cdef void drop_column(self, int column, int thread) noexcept nogil
     cdef void add_rows(
         self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, int thread
     ) noexcept nogil
     cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil
 
 
-cdef void restore_zero_bin(const Feature* feature, double* cells, int n_planes, Sums total) noexcept nogil
-cdef void subtract(double* cells, const double* sibling, Py_ssize_t n) noexcept nogil
+cdef void restore_zero_bin(
+    const Feature* feature, const double* cells, int n_planes, const Sums* total, double* out
+) noexcept nogil
+
+
+cdef inline void subtract(double* cells, const double* sibling, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n // LANES):
+        (<f64v*>cells)[i] -= (<const f64v*>sibling)[i]

@@ -215,25 +215,22 @@ cdef void unbundle(
                 cells[cell] = total if is_empty else total + cells[cell]
 
 
-cdef void restore_zero_bin(const Feature* feature, double* cells, int n_planes, Sums total) noexcept nogil:
-    """Give the zero bin the rows of the node that no cell has."""
-    cdef Py_ssize_t plane, cell, n = feature.n_cells
-    cdef double rest
+cdef void restore_zero_bin(
+    const Feature* feature, const double* cells, int n_planes, const Sums* total, double* out
+) noexcept nogil:
+    """Copy a feature's running sums, giving the zero bin the rows of the node that no cell has."""
+    cdef Py_ssize_t plane, i, n = feature.n_cells
+    cdef double rests[3]
     cdef i64v is_before
-    if cells[n_planes * n - 1] == total.count:
-        return
+    rests[0], rests[1], rests[n_planes - 1] = total.gradient, total.hessian, total.count
     for plane in range(n_planes):
-        rest = total.gradient if plane == 0 else total.count if plane == n_planes - 1 else total.hessian
-        rest -= cells[plane * n + n - 1]
-        for cell in range(n // LANES):
-            is_before = is_below(as_doubles(lane_numbers(), -cell * LANES), splat(feature.zero_bin))
-            (<f64v*>(cells + plane * n))[cell] += choose(is_before, splat(0), splat(rest))
-
-
-cdef void subtract(double* cells, const double* sibling, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
+        rests[plane] -= cells[plane * n + n - 1]
     for i in range(n // LANES):
-        (<f64v*>cells)[i] -= (<const f64v*>sibling)[i]
+        is_before = is_below(as_doubles(lane_numbers(), -i * LANES), splat(feature.zero_bin))
+        for plane in range(n_planes):
+            (<f64v*>(out + plane * n))[i] = (
+                (<const f64v*>(cells + plane * n))[i] + choose(is_before, splat(0), splat(rests[plane]))
+            )
 
 
 cdef inline double* part_sums(HistogramBuilder builder, Py_ssize_t part) noexcept nogil:
@@ -323,6 +320,13 @@ cdef class HistogramBuilder:
                 partial = <const f64v*>(part_sums(self, part) + feature.first_cell * self.n_planes)
                 for i in range(feature.n_cells * self.n_planes // LANES):
                     cells[i] += partial[i]
+
+    cdef void drop_column(self, int column, int thread) noexcept nogil:
+        """Instead of finishing a column, empty its packed cells."""
+        cdef Py_ssize_t i, n_words = 1 + (self.rounder.layout == WIDE)
+        cdef i64v* cells = <i64v*>(self.packed + thread * self.packed_size + self.columns[column].first_cell * n_words)
+        for i in range(self.columns[column].n_cells * n_words // LANES):
+            cells[i] = lane_bits(splat(0))
 
     cdef void add_rows(
         self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, int thread

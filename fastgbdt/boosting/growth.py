@@ -101,7 +101,7 @@ class TreeGrower:
         """Grow a tree on one output's gradients, leaving each row's node in the shard's ``leaves``."""
         gradients = self.gradients[output]
         hessians = self.shard.loss.weights if self.hessians is None else self.hessians[output]
-        sample = self.sampler and self.sampler.draw(gradients, hessians, round_index, output)
+        sample = self.sampler.draw(gradients, hessians, round_index, output) if self.sampler else None
         key = self.settings.key(Purpose.TREE, round_index, output)
         try:
             tree = self.grower.grow(
