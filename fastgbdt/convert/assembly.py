@@ -136,7 +136,7 @@ def _category_array(values: Sequence[Any], column: str | int) -> NDArray[Any]:
     if all(isinstance(value, str) for value in values):
         return np.array(values, object)
     if all(isinstance(value, int | float) for value in values):
-        return np.array(values) + 0  # booleans become integers
+        return np.array([value + 0 for value in values])  # booleans become integers
     kinds = sorted({type(value).__name__ for value in values})
     raise inexact(
         f"the categories of column {column!r} are {' and '.join(kinds)}, not all text or all numbers"

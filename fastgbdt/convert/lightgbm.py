@@ -82,7 +82,7 @@ def _read_tree(block: dict[str, str], scale: float) -> Tree:
     n_splits = int(block["num_leaves"]) - 1
 
     def read(key: str, dtype: type, size: int = n_splits) -> NDArray[Any]:
-        values = np.array(block[key].split(), dtype)
+        values: NDArray[Any] = np.array(block[key].split(), dtype)
         if len(values) != size:
             raise ValueError(f"{key} has {len(values)} entries, not {size}")
         return values

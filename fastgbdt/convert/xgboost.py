@@ -131,7 +131,8 @@ def _last_value_below(condition: NDArray[np.float64]) -> NDArray[np.float64]:
         previous = np.nextafter(condition.astype(np.float32), np.float32(-np.inf)).astype(np.float64)
         # Rounding treats infinity as if it were the next power of two.
         midpoint = (np.maximum(previous, -(2.0**128)) + np.minimum(condition, 2.0**128)) / 2
-        return np.where(midpoint.astype(np.float32) < condition, midpoint, np.nextafter(midpoint, -np.inf))
+        passes = midpoint.astype(np.float32) < condition
+        return np.asarray(np.where(passes, midpoint, np.nextafter(midpoint, -np.inf)), np.float64)
 
 
 def _read_schema(

@@ -74,13 +74,13 @@ def microseconds(times: NDArray[Any]) -> NDArray[np.float64]:
     if unit == "ns" and multiple == 1:
         # Nanoseconds since 1970 overflow a float's 53 bits, so the whole microseconds are taken first.
         whole = times.view(np.int64) // 1000
-        result = whole + (times.view(np.int64) - whole * 1000) / 1000
+        result = np.asarray(whole + (times.view(np.int64) - whole * 1000) / 1000, np.float64)
     elif unit in ("ps", "fs", "as", "ns"):
         return microseconds(times.astype(f"{times.dtype.kind}8[ns]"))
     elif unit == "us":
-        result = times.view(np.int64) * float(multiple)
+        result = times.view(np.int64).astype(np.float64) * multiple
     else:
-        result = times.astype(f"{times.dtype.kind}8[ms]", copy=False).view(np.int64) * 1000.0
+        result = times.astype(f"{times.dtype.kind}8[ms]", copy=False).view(np.int64).astype(np.float64) * 1000
     result[np.isnat(times)] = np.nan
     return result
 

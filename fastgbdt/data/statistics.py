@@ -120,4 +120,5 @@ def _fit(gradients: Floats, squares: Floats, hessians: Floats, n_rows: int) -> _
 
 def _over_folds(sums: Floats) -> Floats:
     """Python's ``sum`` adds fold after fold, the same on any instruction set."""
-    return sum(sums[1:], sums[0])
+    total: Floats = sum(sums[1:], sums[0])
+    return total

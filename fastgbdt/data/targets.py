@@ -30,7 +30,7 @@ def read_numbers(values: Any, X: Any, name: str = "y") -> NDArray[np.float64]:
         if cells.kind != "number":
             raise ValueError(f"{name} must hold numbers, but its values are of kind {cells.kind!r}.")
     numbers = np.array([cells.numbers() for cells in columns], np.float64)
-    _refuse_rows(np.isinf(numbers).any(axis=0), f"Input {name} contains infinity")
+    _refuse_rows(np.asarray(np.isinf(numbers).any(axis=0)), f"Input {name} contains infinity")
     return numbers if is_table else numbers[0]
 
 

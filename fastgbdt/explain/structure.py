@@ -27,7 +27,7 @@ def importances(forest: Forest, schema: Schema) -> NDArray[np.float64]:
 def _split_columns(forest: Forest, schema: Schema) -> NDArray[np.intp]:
     features: NDArray[np.int32] = forest.nodes["feature"]
     columns = np.array([feature.column for feature in schema.features], np.intp)
-    return columns.take(features[features != LEAF])
+    return np.asarray(columns.take(features[features != LEAF]), np.intp)
 
 
 def trees_table(forest: Forest, schema: Schema) -> dict[str, NDArray[Any]]:

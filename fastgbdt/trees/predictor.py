@@ -103,5 +103,6 @@ class Predictor:
         forest, starts = self._forest, self._forest.tree_starts
         numbers = np.arange(float(starts[-1])) - np.repeat(starts[:-1], np.diff(starts))
         outputs = np.arange(forest.n_trees, dtype=np.int32)
-        numbered = replace(forest, baseline=0.0 * outputs, values=numbers[:, None], tree_outputs=outputs)
+        zeros = np.zeros(forest.n_trees)
+        numbered = replace(forest, baseline=zeros, values=numbers[:, None], tree_outputs=outputs)
         return Predictor(numbered, self._n_features)
