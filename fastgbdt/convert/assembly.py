@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastgbdt.data.schema import Column, Feature, Schema
-from fastgbdt.losses.links import get_link
+from fastgbdt.links import get_link
 from fastgbdt.trees.forest import LEAF, NODE, Forest
 from fastgbdt.trees.validation import check_forest
 

@@ -11,8 +11,8 @@ from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.training import Training
 from fastgbdt.estimators.holdout import choose_rows, counted_rows
+from fastgbdt.links import LOG
 from fastgbdt.losses import Loss, Target, make_loss
-from fastgbdt.losses.links import LOG
 from fastgbdt.losses.target import Floats
 from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS
 from fastgbdt.parallel.reducer import ALONE

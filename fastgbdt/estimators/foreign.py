@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fastgbdt.links import get_link
 from fastgbdt.losses import Loss
-from fastgbdt.losses.links import get_link
 from fastgbdt.losses.target import Floats
 
 LINK_NAMES = {

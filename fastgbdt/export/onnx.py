@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastgbdt import __version__
 from fastgbdt.data.schema import Column, Feature, Schema
 from fastgbdt.export.ensemble import ensemble_attributes
-from fastgbdt.losses.links import get_link
+from fastgbdt.links import get_link
 from fastgbdt.trees.forest import Forest
 
 try:

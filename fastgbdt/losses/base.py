@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt import _gradients, _sums
-from fastgbdt.losses import links, search
+from fastgbdt import _gradients, _sums, links
+from fastgbdt.losses import search
 from fastgbdt.losses.target import Floats, Labels, Target
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastgbdt import _gradients, _math
-from fastgbdt.losses import links, search
+from fastgbdt import _gradients, _math, links
+from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss
 from fastgbdt.losses.target import Floats, Labels, Target
 

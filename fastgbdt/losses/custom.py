@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastgbdt.losses import links, search
+from fastgbdt import links
+from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundLoss, Loss
 from fastgbdt.losses.target import Floats, Labels, Target
 

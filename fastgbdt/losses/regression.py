@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastgbdt import _selection
-from fastgbdt.losses import links
+from fastgbdt import _selection, links
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, ratio, real_option
 from fastgbdt.losses.target import Floats, Labels, Target
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastgbdt import _math, _survival
-from fastgbdt.losses import links, search
+from fastgbdt import _math, _survival, links
+from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, real_option
 from fastgbdt.losses.target import Floats, Labels, Target
 

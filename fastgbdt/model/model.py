@@ -14,7 +14,7 @@ from fastgbdt._predictor import best_classes
 from fastgbdt.data.reading import Reader
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.table import Table
-from fastgbdt.losses.links import Link, get_link
+from fastgbdt.links import Link, get_link
 from fastgbdt.model import intervals, storage
 from fastgbdt.model.offsets import read_offset
 from fastgbdt.model.validation import check_classes, check_schema

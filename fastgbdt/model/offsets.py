@@ -6,13 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _math
-from fastgbdt.data import targets
 
 
 def read_offset(
     X: Any, offset: Any, exposure: Any, link_name: str, n_outputs: int, suffix: str = ""
 ) -> NDArray[np.float64] | None:
     """``offset`` plus the log of ``exposure``, shaped (outputs, rows). Errors add ``suffix`` to the names."""
+    if offset is None and exposure is None:
+        return None
+    from fastgbdt.data import targets  # with the reducer that it brings, a fifth of the time to load a model
+
     total = None
     if offset is not None:
         total = targets.read_offset(offset, X, f"offset{suffix}")
@@ -28,4 +31,5 @@ def read_offset(
             )
         log_exposure = _math.log(targets.read_exposure(exposure, X, f"exposure{suffix}"))[None]
         total = log_exposure if total is None else total + log_exposure
-    return None if total is None else np.repeat(total, n_outputs // len(total), axis=0)
+    assert total is not None
+    return np.repeat(total, n_outputs // len(total), axis=0)

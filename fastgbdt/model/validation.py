@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.data.schema import Column, Feature, Kind, Schema
-from fastgbdt.losses.links import Link
+from fastgbdt.links import Link
 
 _KINDS = get_args(Kind)
 _INTEGERS = (int, np.integer)

@@ -8,7 +8,7 @@ from forests import random_forest, random_rows, random_schema
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgbdt.data.schema import Column, Feature, Schema
-from fastgbdt.losses.links import LINKS
+from fastgbdt.links import LINKS
 from fastgbdt.model.model import Model
 
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_
 from scipy.special import expit, softmax
 
 from fastgbdt import _math
-from fastgbdt.losses.links import LINKS, get_link
+from fastgbdt.links import LINKS, get_link
 
 RNG = np.random.default_rng(0)
 

@@ -144,6 +144,7 @@ model = fastgbdt.load(sys.argv[1])
 model.predict({"x0": 0.5, "x1": 2}), model.predict(numpy.zeros((100, 2)))
 print(*{name.partition(".")[0] for name in set(sys.modules) - modules} - sys.stdlib_module_names)
 assert count_threads() == n_threads
+assert not {"fastgbdt.losses", "fastgbdt.data.targets", "concurrent.futures"} & sys.modules.keys() - modules
 """
     imported = run_python(code, os.fspath(tmp_path / "model.gbdt")).stdout.split()
     assert {name for name in imported if not name.startswith(("cy", "_cy"))} <= {"fastgbdt", "numpy"}

@@ -202,3 +202,25 @@ def test_a_kept_file_of_format_1_predicts_as_it_did():
     assert_array_equal(model.decision_function(kept["rows"]), kept["decision_function"])
     assert_allclose(model.predict_proba(kept["rows"]), kept["predict_proba"], rtol=1e-13)
     assert model.predict(kept["rows"]).tolist() == kept["predict"]
+
+
+def test_a_kept_file_of_format_1_opens_whole():
+    model = load(Path(__file__).with_name("format-1.gbdt"))
+    columns, features = model.schema.columns, model.schema.features
+    assert [column.name for column in columns] == ["x", "colour", "town", "size"]
+    assert [column.kind for column in columns] == ["number", "category", "category", "category"]
+    assert not any(column.all_missing for column in columns)
+    assert columns[1].categories.tolist() == ["", "blue", "green", "grün", "red"]
+    assert columns[2].categories.tolist() == sorted(f"t{number}" for number in range(260))
+    assert_array_equal(columns[3].categories, np.array([0, 10, 20, 30], np.int64), strict=True)
+    described = [(each.column, each.n_categories, each.lookup is not None) for each in features]
+    assert described == [(0, 0, False), (1, 5, False), *[(2, 0, True)] * 4, (3, 4, False)]
+    assert (model.loss_name, model.link_name, model.loss_parameters) == ("log_loss", "softmax", {})
+    assert model.classes.tolist() == ["high", "low", "middle"]
+    assert (model.forest.n_rounds, model.forest.trees_per_round, len(model.parameters)) == (3, 3, 28)
+    some = {"learning_rate": 0.4, "max_depth": None, "categorical_features": ["colour", "town", "size"]}
+    assert {name: model.parameters[name] for name in some} == some
+    assert {name: array.tolist() for name, array in model.extras.items()} == {"wide_words": [False] * 3}
+    # Gains and covers, which prediction never reads.
+    assert_allclose(model.feature_importances_, [0.13200902, 0.21421358, 0.48094436, 0.17283304], atol=1e-8)
+    assert_allclose(model.expected_value_, [0.04560365, -0.16380924, -0.10694647], atol=1e-8)
