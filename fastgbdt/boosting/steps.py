@@ -8,6 +8,8 @@ from fastgbdt.boosting.settings import Settings
 from fastgbdt.boosting.shard import Floats, Shard, Tree
 from fastgbdt.trees.forest import LEAF
 
+DIVERGED = 10  # times the largest move: under a log link, one tree multiplies a prediction by 22,000
+
 
 def prune(tree: Tree, shard: Shard, leaf_cost: float) -> Tree:
     """The subtree with the most gain less ``leaf_cost`` a leaf. The shard's rows move up to its leaves."""
@@ -36,15 +38,26 @@ def leaf_values(
     """What each node adds to the score, under the step rule and the learning rate."""
     loss, rate = shard.loss.loss, settings.learning_rate
     grown: Floats = tree["value"]
+    limit = loss.largest_move * max(1, 10 * rate)
     if settings.step == "gradient":
+        if abs(rate * grown[tree["left"] == LEAF]).max() > DIVERGED * limit:
+            raise ValueError(
+                f"step='gradient' diverges under the {loss.name} loss: its gradients are too large for "
+                f"learning_rate={rate:g}. Lower that, or use another step."
+            )
         return rate * grown
     if settings.step == "line_search":
         return rate * shard.loss.search_line(shard.scores, output, grown[shard.leaves]) * grown
     if settings.step == "newton" and loss.has_curvature:
         # Where the loss is nearly flat, Newton's step overshoots so far that no later tree can undo it.
-        limit = loss.largest_move * max(1, 10 * rate)
-        return np.minimum(np.maximum(rate * grown, -limit), limit)
-    searched = shard.loss.search_leaves(shard.scores, output, shard.leaves, len(tree))
+        moves = np.minimum(np.maximum(rate * grown, -limit), limit)
+        unsound = shard.loss.overshoots(shard.scores, output, shard.leaves, moves)
+        if not unsound:
+            return moves
+        values = grown.copy()
+        values[unsound] = shard.loss.search_leaves(shard.scores, output, shard.leaves, len(tree))[unsound]
+    else:
+        values = shard.loss.search_leaves(shard.scores, output, shard.leaves, len(tree))
     if constraints.is_monotonic:
-        searched = _splitter.constrain_values(tree, searched, constraints.signs)
-    return rate * searched
+        values = _splitter.constrain_values(tree, values, constraints.signs)
+    return rate * values

@@ -128,6 +128,10 @@ class BoundLoss:
 
         return search.find_minima(slopes, n_nodes, *self._reaches(scores, output))
 
+    def overshoots(self, scores: Floats, output: int, leaves: Labels, moves: Floats) -> list[int]:
+        """The leaves whose Newton moves go so far that they would diverge, despite ``largest_move``."""
+        return []
+
     def search_line(self, scores: Floats, output: int, direction: Floats) -> float:
         """The multiple of ``direction``, at least 0, that minimises the loss when added to ``output``."""
         length = self.largest(direction)

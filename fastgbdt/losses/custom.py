@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -58,8 +59,12 @@ class CustomLoss(Loss):
     def resolve(self, target: Target, reducer: Reducer) -> CustomLoss:
         bound = self.bind(target, reducer, 1)
         hessians = bound.derivatives(bound.offset())[1]
+        if self.search_function is None:
+            bound.check_sign()
         resolved = copy.copy(self)
         resolved.has_curvature &= any(reducer.gather(hessians is not None and bool(hessians.any())))
+        if resolved.has_curvature and self.largest_move == math.inf:
+            resolved.has_curvature = not bound.is_mostly_flat()
         return resolved
 
     def bind(self, target: Target, reducer: Reducer, n_threads: int) -> _BoundCustom:
@@ -151,6 +156,44 @@ class _BoundCustom(BoundLoss):
                 )
                 steps[leaf] = self._checked(answer, "search result", shape)[0, output]
         return steps
+
+    def check_sign(self) -> None:
+        """Refuse a gradient under which a constant score has a worst value and no best one."""
+        scores = self.offset()
+        derivatives, reaches = self._derivatives_after(scores, 0), self._reaches(scores, 0)
+
+        def has_minimum(sign: int) -> bool:
+            def slopes(steps: Floats) -> tuple[Floats, None]:
+                return sign * self.totals(derivatives(steps)[0], None, 1), None
+
+            return bool(abs(search.find_minima(slopes, 1, *reaches)[0]) != search.BOUNDED_STEP)
+
+        gradients = derivatives(np.zeros(1))[0]
+        # Gradients that cancel, as over pairs of rows, have a sum whose sign is only rounding.
+        has_slope = abs(self.total(gradients)) > 1e-6 * self.total(abs(gradients))
+        if has_slope and not has_minimum(1) and has_minimum(-1):
+            raise ValueError(
+                f"The gradient from loss={self.loss.name!r} has the wrong sign: it falls as raw_score rises. "
+                "For squared error it is raw_score - y."
+            )
+
+    def is_mostly_flat(self) -> bool:
+        """Whether, from the best constant, Newton's step would take most rows beyond any search's reach."""
+        scores = self.offset() + self.baseline()[:, None]
+        gradients, hessians = np.empty_like(scores), np.empty_like(scores)
+        self.fill_gradients(scores, gradients, hessians)
+        return any(
+            self.mean(1.0 * (abs(gradient) > hessian * self._reaches(scores, output)[1])) > 0.5
+            for output, (gradient, hessian) in enumerate(zip(gradients, hessians, strict=True))
+        )
+
+    def overshoots(self, scores: Floats, output: int, leaves: Labels, moves: Floats) -> list[int]:
+        if self.loss.largest_move < math.inf:
+            return []
+        # A move that passes the minimum before its halfway point ends further from it than it began.
+        slopes = self._derivatives_after(scores, output)(0.5 * moves.take(leaves))[0]
+        is_rising = np.sign(self.totals(slopes, leaves, len(moves))) * moves > 0
+        return list(map(int, np.flatnonzero(is_rising)))
 
     def _reaches(self, scores: Floats, output: int) -> tuple[float, float]:
         # Scores may be on the scale of y or on a logarithmic one, where a long first stride would overflow.

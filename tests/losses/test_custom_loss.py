@@ -110,3 +110,16 @@ def test_a_link_must_suit_the_task():
     for options in ({}, {"n_classes": 3}):
         with pytest.raises(ValueError, match="has the link 'half_logit'"):
             make_loss(loss, **options)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda y, raw: y - raw, lambda y, raw: np.sign(y - raw), lambda y, raw: (y - expit(raw), y + 1)],
+)
+def test_a_negative_gradient_is_named(function):
+    with pytest.raises(ValueError, match="has the wrong sign"):
+        bind(function, Target(np.array([0.1, 0.2, 0.4])))
+
+
+def test_a_loss_with_no_best_constant_is_not_taken_for_a_negative_gradient():
+    assert bind(binary, Target(np.ones(3)), n_classes=2).baseline() > 0

@@ -53,3 +53,36 @@ def test_newton_does_not_diverge_on_rare_classes():
     model = GBDTClassifier(**PLAIN | {"max_iter": 40}).fit(X, y)
     shares = np.bincount(y) / len(y)
     assert log_loss(y, model.predict_proba(X)) < 0.7 * -(shares @ np.log(shares))
+
+
+def log_cosh(y, raw_score):
+    slope = np.tanh(raw_score - y)
+    return slope, 1 - slope**2
+
+
+def huber(y, raw_score):
+    return np.clip(raw_score - y, -1, 1), abs(raw_score - y) < 1
+
+
+@pytest.mark.parametrize("loss", [log_cosh, huber])
+@pytest.mark.parametrize("scale", [1, 3, 1000])
+@pytest.mark.parametrize("rate", [0.1, 1.0])
+def test_newton_does_not_diverge_when_a_users_hessian_vanishes(loss, scale, rate):
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    y = scale * np.exp(X[:, 0] + np.sin(2 * X[:, 1]))
+    options = PLAIN | {"learning_rate": rate, "max_iter": round(4 / rate), "min_samples_leaf": 5}
+    errors = GBDTRegressor(loss, **options).fit(X, y).predict(X) - y
+    assert abs(errors).mean() < 0.4 * abs(y - np.median(y)).mean()
+
+
+def test_a_users_loss_keeps_newtons_values_where_they_are_sound():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    y, options = np.floor(np.exp(X[:, 0])), PLAIN | {"max_iter": 10}
+    own = GBDTRegressor(lambda y, raw: (np.exp(raw) - y, np.exp(raw)), **options).fit(X, y)
+    assert np.allclose(np.exp(own.predict(X)), GBDTRegressor("poisson", **options).fit(X, y).predict(X))
+
+
+def test_gradient_steps_that_diverge_are_named():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    with pytest.raises(ValueError, match="step='gradient' diverges under the poisson loss"):
+        GBDTRegressor("poisson", step="gradient", **PLAIN).fit(X, 1000 * np.exp(X[:, 0]))
