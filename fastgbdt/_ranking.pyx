@@ -6,6 +6,7 @@ and each of its top rows meets all the others in one vector loop.
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t
 
@@ -15,6 +16,7 @@ from fastgbdt._simd cimport LANES, choose, f64v, i64v, is_below, lane_bits, lane
 cdef enum:
     WIDTH = 8  # partial sums, the same number on every instruction set so that they round alike
     ROWS_PER_THREAD = 1024
+    PAIRS_PER_BATCH = 1 << 27  # for each thread, between two looks for Ctrl-C
 
 cdef struct Query:
     # One query's rows side by side, padded to a multiple of WIDTH.
@@ -39,6 +41,7 @@ cdef class Queries:
     cdef const double[::1] gains, discounts
     cdef double[:, :, ::1] room
     cdef int32_t[:, ::1] tops
+    cdef list batches
     cdef Py_ssize_t n_queries
     cdef int n_threads
 
@@ -46,7 +49,11 @@ cdef class Queries:
         self.order, self.starts, self.gains, self.discounts = order, starts, gains, discounts
         self.n_queries = len(starts) - 1
         self.n_threads = max(1, min(n_threads, len(order) // ROWS_PER_THREAD))
-        self.room = np.zeros((self.n_threads, 6, np.diff(starts).max(initial=0) + 2 * WIDTH))
+        sizes = np.diff(starts)
+        pairs = np.cumsum(sizes * np.minimum(sizes, len(discounts)))
+        cuts = (np.flatnonzero(np.diff(pairs // PAIRS_PER_BATCH // self.n_threads)) + 1).tolist()
+        self.batches = list(zip([0, *cuts], [*cuts, self.n_queries]))
+        self.room = np.zeros((self.n_threads, 6, sizes.max(initial=0) + 2 * WIDTH))
         self.tops = np.zeros((self.n_threads, len(discounts) + 32), np.int32)
 
     def discounted_gains(self, const double[::1] scores):
@@ -54,11 +61,11 @@ cdef class Queries:
         self.require_rows(scores)
         result = np.empty(self.n_queries)
         cdef double[::1] totals = result
-        cdef Py_ssize_t number
-        for number in prange(
-            self.n_queries, nogil=True, num_threads=self.n_threads, schedule="static", chunksize=16
-        ):
-            totals[number] = discounted_gain(self.rank(number, &scores[0], threadid()), &self.discounts[0])
+        cdef Py_ssize_t number, first, last
+        for first, last in self.batches:
+            PyErr_CheckSignals()
+            for number in prange(first, last, nogil=True, num_threads=self.n_threads, schedule="guided"):
+                totals[number] = discounted_gain(self.rank(number, &scores[0], threadid()), &self.discounts[0])
         return result
 
     def fill_gradients(
@@ -77,14 +84,14 @@ cdef class Queries:
         self.require_rows(scores)
         self.require_rows(gradients)
         self.require_rows(hessians)
-        cdef Py_ssize_t number
-        for number in prange(
-            self.n_queries, nogil=True, num_threads=self.n_threads, schedule="static", chunksize=16
-        ):
-            self.derive(
-                number, &anchors[0], &scores[0], weights[number], &dampers[number], is_frozen,
-                &gradients[0], &hessians[0], threadid(),
-            )
+        cdef Py_ssize_t number, first, last
+        for first, last in self.batches:
+            PyErr_CheckSignals()
+            for number in prange(first, last, nogil=True, num_threads=self.n_threads, schedule="guided"):
+                self.derive(
+                    number, &anchors[0], &scores[0], weights[number], &dampers[number], is_frozen,
+                    &gradients[0], &hessians[0], threadid(),
+                )
 
     cdef require_rows(self, const double[::1] values):
         if values.shape[0] != self.order.shape[0]:

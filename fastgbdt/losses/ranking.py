@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _LN_2 = 0.6931471805599453
 _TOP_RELEVANCE = 31
+_MOST_PAIRS = 500_000_000  # in one query, whose pairs Ctrl-C cannot interrupt
 
 
 class LambdaRank(Loss):
@@ -48,6 +49,14 @@ class LambdaRank(Loss):
         return _BoundLambdaRank(self, target, reducer, n_threads)
 
 
+def _check_pairs(n_rows: int, ndcg_at: int) -> None:
+    if n_rows * min(n_rows, ndcg_at) > _MOST_PAIRS:
+        raise ValueError(
+            f"ndcg_at={ndcg_at} on a query of {n_rows:,} rows compares over {_MOST_PAIRS:,} pairs in every "
+            f"round. Lower it to {_MOST_PAIRS // n_rows} or less, or divide the query in groups."
+        )
+
+
 class _BoundLambdaRank(BoundLoss):
     """Group codes are global. If any query spans shards, every shard ranks all the rows and keeps its own.
 
@@ -65,6 +74,7 @@ class _BoundLambdaRank(BoundLoss):
 
         y = self._whole(target.y)
         _, queries, sizes = np.unique(self._whole(target.groups), return_inverse=True, return_counts=True)
+        _check_pairs(max(reducer.gather(int(sizes.max(initial=0)))), loss.ndcg_at)
         # Within a query the less relevant come first and so win ties: a tie is never mistaken for success.
         order = np.lexsort((y, queries)).astype(np.int32)
         starts = np.concatenate([[0], np.cumsum(sizes)])

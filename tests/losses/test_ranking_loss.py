@@ -105,3 +105,21 @@ def test_scores_that_are_not_finite_do_not_hang():
 def test_groups_are_required():
     with pytest.raises(ValueError, match="requires groups"):
         LambdaRank().check(Target(np.zeros(3)))
+
+
+def test_a_query_with_too_many_pairs_is_refused():
+    target = Target(np.arange(50_000) % 3.0, groups=np.zeros(50_000, np.int64))
+    with pytest.raises(ValueError, match=r"on a query of 50,000 rows .* Lower it to 10000 or less"):
+        LambdaRank(10**9).bind(target, ALONE, 1)
+
+
+def test_queries_in_separate_batches_get_what_each_gets_alone():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(4), [5, 8200, 8200, 5])  # the third takes the pairs past one batch
+    y, scores = rng.integers(3, size=len(groups)) * 1.0, rng.normal(size=(1, len(groups)))
+
+    def gradients(rows):
+        bound = LambdaRank(10**6).bind(Target(y[rows], groups=groups[rows]), ALONE, 1)
+        return derivatives(bound, scores[:, rows])[0]
+
+    assert_array_equal(gradients(groups >= 0), np.hstack([gradients(groups < 2), gradients(groups >= 2)]))
