@@ -1,10 +1,12 @@
 """The estimator for numeric targets."""
 
 from dataclasses import KW_ONLY, dataclass
+from statistics import fmean
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import d2_pinball_score, r2_score
 
 from fastgbdt.estimators.base import BaseGBDT
 from fastgbdt.estimators.parameters import loss_parameter
@@ -39,6 +41,25 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
 
     def _adopt(self, model: Model, **attributes: Any) -> None:
         super()._adopt(model, huber_delta_=model.loss_parameters.get("huber_delta"), **attributes)
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> float:
+        """R² of the predictions. For a list of quantiles, the mean share of pinball loss that they remove."""
+        predictions = self.predict(X, offset=offset, exposure=exposure)
+        levels = self._model.loss_parameters.get("quantile")
+        if not isinstance(levels, list):
+            return float(r2_score(y, predictions, sample_weight=sample_weight))
+        return fmean(
+            d2_pinball_score(y, column, sample_weight=sample_weight, alpha=level)
+            for level, column in zip(levels, predictions.T, strict=True)
+        )
 
     def predict_interval(
         self,

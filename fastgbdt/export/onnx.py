@@ -164,7 +164,9 @@ def _sigmoid(graph: _Graph, raw: str) -> str:
 
 def _add_outputs(graph: _Graph, raw: str, n_outputs: int, link: str, classes: NDArray[Any] | None) -> None:
     linked, kind = _add_link(graph, raw, link, n_outputs), get_link(link).kind
-    shape = () if kind == "classes" or (kind == "values" and n_outputs == 1) else (n_outputs,)
+    shape = (
+        () if kind == "classes" or (kind == "values" and n_outputs == 1 and link != "sort") else (n_outputs,)
+    )
 
     def flattened(value: str) -> str:
         return value if shape else graph.add("Reshape", value, graph.constant([-1]))

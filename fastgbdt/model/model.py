@@ -105,7 +105,7 @@ class Model:
         """Lower and upper bounds, (rows, 2), that hold the share ``coverage`` of new rows' targets."""
         expected_errors = self._error_model.predict(X, n_jobs=n_jobs)
         margins = expected_errors * intervals.find_multiple(self.extras[intervals.ERROR_RATIOS], coverage)
-        centres = self.predict(X, offset=offset, exposure=exposure, n_jobs=n_jobs)
+        centres = self.predict(X, offset=offset, exposure=exposure, n_jobs=n_jobs).ravel()
         least = 0 if self.link_name == "log" else -np.inf
         return np.column_stack([np.maximum(centres - margins, least), centres + margins])
 
@@ -153,7 +153,7 @@ class Model:
         link = self.link
         if link.kind == "values":
             values = link.apply(scores)
-            return values.ravel() if values.shape[1] == 1 else values
+            return values.ravel() if values.shape[1] == 1 and link.name != "sort" else values
         if link.kind == "labels":
             return (scores > 0).astype(np.intp)
         codes = best_classes(scores, link.name != "softmax")

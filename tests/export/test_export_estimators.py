@@ -40,7 +40,12 @@ def run(exported, frame):
 
 
 @pytest.mark.parametrize(
-    "parameters", [{}, {"loss": "poisson"}, {"loss": "quantile", "quantile": [0.4, 0.5, 0.6]}]
+    "parameters",
+    [
+        {},
+        {"loss": "poisson"},
+        *({"loss": "quantile", "quantile": levels} for levels in ([0.4], [0.4, 0.5, 0.6])),
+    ],
 )
 def test_regressor(table, parameters):
     frame, y = table
