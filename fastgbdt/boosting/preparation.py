@@ -67,7 +67,10 @@ def prepare(
     start = dataclasses.replace(start, loss_name=loss.name, loss_parameters=loss.parameters())
     held_out = None
     if validation is not None:
-        held_rows, held_target = _weighty_rows(validation, loss, reducer)
+        try:
+            held_rows, held_target = _weighty_rows(validation, loss, reducer)
+        except ValueError as error:
+            raise ValueError(f"In the validation rows: {error}") from None
         held_table = table if validation.X is data.X else start.reader.read(validation.X, n_threads)
         held_out = Part(held_table, held_rows, loss.bind(held_target, reducer, n_threads))
     return Prepared(start, Part(table, rows, bound), held_out)

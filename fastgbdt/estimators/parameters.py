@@ -11,6 +11,8 @@ from fastgbdt.losses import LOSS_NAMES, Loss
 
 
 def loss_parameter(task: str) -> Any:
+    if task == "survival":  # a user's loss does not see `event`, and would take censored times for events
+        return parameter(LOSS_NAMES[task][0], *LOSS_NAMES[task], help="What to minimise.")
     return parameter(
         LOSS_NAMES[task][0], *LOSS_NAMES[task], instance("a Loss", Loss), FUNCTION,
         help="What to minimise. A function f(y, raw_score) returns the gradient, or it and the hessian.",

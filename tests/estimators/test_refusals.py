@@ -120,3 +120,13 @@ def test_a_failed_fit_leaves_the_earlier_one():
     assert vars(classifier).keys() == before.keys()
     assert all(vars(classifier)[name] is value for name, value in before.items())
     assert fingerprint(classifier.model_) == model
+
+
+def test_survival_refuses_a_loss_that_would_ignore_censoring():
+    with pytest.raises(ValueError, match="must be 'cox' or 'aft'"):
+        GBDTSurvival(lambda y, raw_score: raw_score - y).fit(X, ONES, event=y > 0)
+
+
+def test_a_validation_target_out_of_range_is_told_from_a_training_one():
+    with pytest.raises(ValueError, match=r"In the validation rows: .* non-negative y, but row 7"):
+        GBDTRegressor("poisson", early_stopping=True).fit(X, ONES, X_val=X, y_val=with_one(ONES, -1))
