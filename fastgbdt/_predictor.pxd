@@ -15,7 +15,7 @@ cdef struct Job:
     const int64_t* first_inputs  # of each feature, for a matrix that is compressed by row
     char* out
     Py_ssize_t output_stride, row_stride
-    bint from_baseline, as_integers
+    bint from_baseline, as_integers, absent_is_missing
 
 
 cdef class Router:

@@ -6,6 +6,7 @@ from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDED, PyBuffer_Release,
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
+from libc.math cimport NAN
 from libc.string cimport memset
 
 from fastgbdt._columns cimport Columns, widen
@@ -42,7 +43,7 @@ cdef class Router:
 
     def run(self, table, out, bint from_baseline, int n_threads):
         """Add the trees to `out`, (outputs, rows) of float64; or `from_baseline`, fill it, of int32 too."""
-        cdef Job job = Job(NULL, NULL, NULL, NULL, NULL, 0, 0, from_baseline, out.dtype == np.int32)
+        cdef Job job = Job(NULL, NULL, NULL, NULL, NULL, 0, 0, from_baseline, out.dtype == np.int32, False)
         cdef const int32_t[::1] indices
         cdef const int64_t[::1] starts, first_inputs
         cdef Columns columns
@@ -51,6 +52,7 @@ cdef class Router:
         if hasattr(values, "by_row"):
             columns, indices, starts = Columns([values.data]), values.indices, values.starts
             job.starts, job.indices = &starts[0], &indices[0] if len(indices) else NULL
+            job.absent_is_missing = values.absent_is_missing
             if values.by_row:
                 first_inputs = np.bincount(np.add(self.features, 1), minlength=self.n_features + 1).cumsum()
                 job.first_inputs = &first_inputs[0]
@@ -128,7 +130,14 @@ cdef class Router:
 
     cdef void read_sparse(self, const Job* job, Py_ssize_t start, Py_ssize_t n, char* scratch) noexcept nogil:
         cdef Py_ssize_t input, row, entry, end, feature
-        self.put_zeros(scratch, n)
+        cdef double gaps[LARGEST_BLOCK]
+        if job.absent_is_missing:
+            for row in range(LARGEST_BLOCK):
+                gaps[row] = NAN
+            for input in range(self.n_inputs):
+                self.put_run(scratch, input, 0, gaps, n)
+        else:
+            self.put_zeros(scratch, n)
         if job.first_inputs != NULL:
             for row in range(n):
                 for entry in range(job.starts[start + row], job.starts[start + row + 1]):

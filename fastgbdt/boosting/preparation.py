@@ -150,6 +150,11 @@ def _read_features_again(
             f"under the {loss.loss.name} loss, which has {loss.loss.n_outputs} and the {loss.loss.link.name} "
             "link."
         )
+    if model.schema.absent_is_missing and hasattr(X, "tocsr"):
+        raise ValueError(
+            "A model from XGBoost reads a sparse matrix's absent entries as missing, and training reads them "
+            "as zero. Continue it on a dense array, with NaN for the missing values."
+        )
     table = model.reader.read(X, loss.n_threads)
     if all(feature.lookup is None for feature in model.schema.features):
         return table

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -150,7 +151,7 @@ def _read_schema(
     if version < (3, 1) and (coded := [names[column] for column in sorted(n_codes) if names[column]]):
         message = f"XGBoost before 3.1 stores no categories: give {coded} as the codes they had in training."
         warnings.warn(message, stacklevel=2)
-    return build_schema(names, categories, n_codes)
+    return replace(build_schema(names, categories, n_codes), absent_is_missing=True)
 
 
 def _read_categories(encoding: dict[str, Any], version: tuple[int, ...]) -> list[Any]:

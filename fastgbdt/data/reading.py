@@ -13,8 +13,8 @@ from fastgbdt.data.arrays import read_scalar
 from fastgbdt.data.categories import Codebook, code_values
 from fastgbdt.data.cells import Cells, no_values
 from fastgbdt.data.schema import Feature, Schema
-from fastgbdt.data.sources import MAX_ROWS, Name, Source, column_label, open_source
-from fastgbdt.data.table import Table
+from fastgbdt.data.sources import MAX_ROWS, Name, Source, column_label, open_source, open_table
+from fastgbdt.data.table import SparseMatrix, Table
 
 _NATIVE_NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefdg"))
 _KIND_WORDS = {
@@ -56,6 +56,9 @@ class Reader:
         if is_keyed and (rows := _records.read_records(self._fields, records)) is not None:
             return Table(rows, *rows.shape)
         source = open_source(X)
+        if self.schema.absent_is_missing and isinstance(source.matrix, SparseMatrix):
+            matrix = source.matrix._replace(absent_is_missing=True)
+            source = open_table(Table(matrix, source.n_rows, source.n_columns))
         is_named = is_keyed or (self._has_names and source.names is not None)
         places = (
             self._match_names(source) if is_named else self._match_positions(source, hasattr(X, "columns"))

@@ -40,3 +40,5 @@ class Schema:
 
     columns: tuple[Column, ...]
     features: tuple[Feature, ...]
+    # An entry that a sparse matrix lacks is missing instead of zero, as in a model from XGBoost.
+    absent_is_missing: bool = False

@@ -31,7 +31,7 @@ def read_sparse(matrix: Any) -> SparseMatrix:
 
 
 def dense_column(matrix: SparseMatrix, n_rows: int, position: int) -> NDArray[Any]:
-    column = np.zeros(n_rows, matrix.data.dtype)
+    column = np.full(n_rows, np.nan) if matrix.absent_is_missing else np.zeros(n_rows, matrix.data.dtype)
     if matrix.by_row:
         entries = np.flatnonzero(matrix.indices == position)
         column[np.searchsorted(matrix.starts, entries, side="right") - 1] = matrix.data[entries]
@@ -53,5 +53,14 @@ def combine(
     for part in parts:
         order.append(part if isinstance(part, int) else shape[1] + len(blocks) - 1)
         if not isinstance(part, int):
-            blocks.append(sparse.csc_array(part[:, None]))
-    return read_sparse(sparse.hstack(blocks, format="csc")[:, order])
+            rows = np.flatnonzero(part == part if matrix.absent_is_missing else part)
+            blocks.append(sparse.csc_array((part[rows], rows, [0, len(rows)]), shape=(shape[0], 1)))
+    combined = read_sparse(sparse.hstack(blocks, format="csc")[:, order])
+    return combined._replace(absent_is_missing=matrix.absent_is_missing)
+
+
+def to_dense(matrix: Any, absent_is_missing: bool) -> NDArray[np.float64]:
+    """A SciPy matrix that has no duplicates, in column-major order."""
+    dense, entries = np.full(matrix.shape, np.nan if absent_is_missing else 0.0, order="F"), matrix.tocoo()
+    dense[entries.row, entries.col] = entries.data
+    return dense

@@ -14,6 +14,7 @@ class SparseMatrix(NamedTuple):
     indices: NDArray[np.int32]
     starts: NDArray[np.int64]
     by_row: bool
+    absent_is_missing: bool = False  # instead of zero; only prediction and explanation take this
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from fastgbdt.data.reading import Reader
 from fastgbdt.data.references import find_columns
 from fastgbdt.data.schema import Column, Feature, Schema
 from fastgbdt.data.sources import is_vector, open_table
+from fastgbdt.data.sparse import to_dense
 from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.explain import labels
 from fastgbdt.explain.dependence import average_scores, choose_grid
@@ -39,7 +40,7 @@ class Explainer:
 
     @cached_property
     def _column_reader(self) -> Reader:
-        return _plain_reader(self.schema.columns)
+        return _plain_reader(self.schema.columns, self.schema.absent_is_missing)
 
     @property
     def expected_value(self) -> float | NDArray[np.float64]:
@@ -115,8 +116,8 @@ class Explainer:
         return by_position, average_scores(self.forest, self.schema, table, by_position, n_threads)
 
 
-def _plain_reader(columns: tuple[Column, ...]) -> Reader:
-    return Reader(Schema(columns, tuple(map(Feature, range(len(columns))))))
+def _plain_reader(columns: tuple[Column, ...], absent_is_missing: bool = False) -> Reader:
+    return Reader(Schema(columns, tuple(map(Feature, range(len(columns)))), absent_is_missing))
 
 
 def _read_grid(column: Column, values: Any) -> NDArray[np.float64]:
@@ -130,7 +131,7 @@ def _read_grid(column: Column, values: Any) -> NDArray[np.float64]:
 def _as_matrix(table: Table) -> NDArray[np.float64]:
     """A new float64 array."""
     if isinstance(table.values, SparseMatrix):
-        return np.asarray(as_scipy(table).toarray())
+        return to_dense(as_scipy(table), table.values.absent_is_missing)
     matrix = np.array(table.values, np.float64)
     return matrix.T if isinstance(table.values, tuple) else matrix
 

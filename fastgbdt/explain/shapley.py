@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastgbdt._columns import Columns
 from fastgbdt._shap import Splits
 from fastgbdt.data.schema import Schema
+from fastgbdt.data.sparse import to_dense
 from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.trees.forest import LEAF, Forest
 from fastgbdt.trees.validation import check_forest
@@ -79,7 +80,8 @@ class TreeShap:
         size = min(size, max(_ROWS_PER_THREAD, _MOST_DENSE_NUMBERS // len(self._features)))
         for start in range(0, table.n_rows, size):
             rows = slice(start, start + size)
-            yield rows, Columns(used[rows].toarray("F")), np.arange(len(self._features), dtype=np.int64), 0
+            block = to_dense(used[rows], table.values.absent_is_missing)
+            yield rows, Columns(block), np.arange(len(self._features), dtype=np.int64), 0
 
 
 def as_scipy(table: Table) -> Any:
@@ -87,7 +89,7 @@ def as_scipy(table: Table) -> Any:
     from scipy import sparse
 
     assert isinstance(table.values, SparseMatrix)
-    data, indices, starts, by_row = table.values
+    data, indices, starts, by_row, _ = table.values
     return (sparse.csr_array if by_row else sparse.csc_array)(
         (data.astype(np.float64, copy=False), indices, starts), shape=(table.n_rows, table.n_features)
     )

@@ -20,6 +20,8 @@ def to_bytes(model: Any) -> bytes:
         "columns": [[column.name, column.kind, column.all_missing] for column in columns],
         "features": [[feature.column, feature.n_categories] for feature in features],
     }
+    if model.schema.absent_is_missing:
+        description["absent_is_missing"] = True
     arrays = {name: getattr(forest, name) for name in ARRAYS} | {"classes": model.classes}
     arrays |= {f"categories/{index}": column.categories for index, column in enumerate(columns)}
     arrays |= {f"lookup/{index}": feature.lookup for index, feature in enumerate(features)}
@@ -44,7 +46,7 @@ def read_parts(data: bytes) -> dict[str, Any]:
         for index, (column, n_categories) in enumerate(_rows(description, "features", 2))
     )
     return {name: description[name] for name in _DESCRIBED} | {
-        "schema": Schema(tuple(columns), tuple(features)),
+        "schema": Schema(tuple(columns), tuple(features), bool(description.get("absent_is_missing"))),
         "forest": Forest(
             **{name: arrays[name] for name in ARRAYS}, trees_per_round=description["trees_per_round"]
         ),

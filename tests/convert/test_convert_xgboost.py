@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
-from fastgbdt import convert, load
+from fastgbdt import GBDTRegressor, Model, convert, load
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`booster=.*deprecated")
 
@@ -173,3 +174,21 @@ def test_refusals_name_the_cause(numbers, parameters, name):
     estimator = xgboost.XGBClassifier(n_estimators=2, n_jobs=1, **parameters).fit(np.nan_to_num(X), y > 0)
     with pytest.raises(ValueError, match=f"cannot be converted exactly.*{name}"):
         convert(estimator)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_an_absent_entry_is_missing_and_a_stored_zero_is_zero(numbers, layout):
+    X, y = numbers
+    X[::5, 1] = X[::7, 2] = np.nan
+    stored = np.nonzero(~np.isnan(X))
+    matrix = sparse.csr_array((X[stored], stored), shape=X.shape)
+    original = regressor().fit(matrix, y + 3 * np.isnan(X[:, 1]))
+    model = Model.from_bytes(convert(original).to_bytes())
+    assert not np.allclose(model.predict(matrix.toarray()), original.predict(matrix))
+    for rows in (np.arange(3), np.arange(50_001) % len(X)):  # one for each kernel
+        assert_same(model.predict(matrix[rows].asformat(layout)), original.predict(matrix[rows]))
+    matrix = matrix.asformat(layout)
+    assert_allclose(model.shap_values(matrix), model.shap_values(X), atol=1e-12)
+    assert_array_equal(model.partial_dependence(matrix, 2).average, model.partial_dependence(X, 2).average)
+    with pytest.raises(ValueError, match="absent entries as missing"):
+        GBDTRegressor(max_iter=8, early_stopping=False).fit(matrix, y, init_model=model)
