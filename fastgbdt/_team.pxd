@@ -11,7 +11,9 @@ cdef struct Counter:
 
 
 cdef class Team:
-    cdef readonly int n_threads
+    cdef readonly int n_threads, n_active
+    cdef int n_rests
+    cdef double seconds, seconds_working, rest
     cdef readonly object reducer
     cdef bint has_peers  # other shards
     cdef bint failed
@@ -24,6 +26,8 @@ cdef class Team:
     cdef void* context
 
     cdef int host(self, Task body, void* context) except -1
+    cdef void lead(self, Task body, void* context) noexcept nogil
+    cdef void adapt(self, double seconds) noexcept
     cdef void run(self, Task task, void* context, Py_ssize_t n_tasks, double work) noexcept nogil
     cdef void serve(self, int thread) noexcept nogil
     cdef void take_tasks(self, int thread) noexcept nogil

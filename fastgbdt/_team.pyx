@@ -12,6 +12,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cython.parallel cimport parallel, threadid
 from libc.stdint cimport int64_t
+from openmp cimport omp_get_wtime
 
 from fastgbdt._memory cimport Memory
 from fastgbdt._platform cimport atomic_add, atomic_read, atomic_write, spin_pause, yield_core
@@ -20,6 +21,9 @@ cdef enum:
     DISMISSED = -1
     SPINS_BEFORE_YIELDING = 1000
     LEAST_SHARED_WORK = 4000  # cycles; posting a job costs about a tenth of this
+
+cdef double SHORTEST_WINDOW = 0.004  # seconds
+cdef double LEAST_WORKING_SHARE = 0.85
 
 
 cdef inline void idle(int* spins) noexcept nogil:
@@ -37,7 +41,7 @@ cdef inline bint is_open(int64_t queue) noexcept nogil:
 
 cdef class Team:
     def __cinit__(self, int n_threads, reducer):
-        self.n_threads = n_threads
+        self.n_threads = self.n_active = n_threads
         self.reducer = reducer
         self.has_peers = reducer.n_shards > 1
         self.memory = Memory()
@@ -47,26 +51,51 @@ cdef class Team:
 
     cdef int host(self, Task body, void* context) except -1:
         """Call `body` without the GIL, with the other threads standing by. Raise what went wrong in it."""
+        cdef double started = omp_get_wtime()
         self.failed = False
         self.jobs_posted.value = 0
         with nogil:
-            if self.n_threads == 1:
-                body(context, 0, 0)
+            if self.n_active == 1:
+                self.lead(body, context)
             else:
-                with parallel(num_threads=self.n_threads):
+                with parallel(num_threads=self.n_active):
                     if threadid() == 0:
-                        body(context, 0, 0)
-                        atomic_write(&self.jobs_posted.value, DISMISSED)
+                        self.lead(body, context)
                     else:
                         self.serve(threadid())
+        self.adapt(omp_get_wtime() - started)
         if self.failed:
             failure, self.failure = self.failure, None
             raise failure
         return 0
 
+    cdef void lead(self, Task body, void* context) noexcept nogil:
+        cdef double started = omp_get_wtime()
+        body(context, 0, 0)
+        atomic_write(&self.jobs_posted.value, DISMISSED)
+        self.seconds_working += omp_get_wtime() - started
+
+    cdef void adapt(self, double seconds) noexcept:
+        """Rest half the threads when other programs keep them from the region's barriers, longer each time.
+
+        That changes no result. Without it, two threads beside one busy program take twice as long as one.
+        """
+        self.seconds += seconds
+        if self.seconds < max(SHORTEST_WINDOW, self.rest):
+            return
+        if self.n_active > 1 and self.seconds_working < LEAST_WORKING_SHARE * self.seconds:
+            self.n_active //= 2
+            self.rest = SHORTEST_WINDOW * (1 << self.n_rests)
+            self.n_rests = min(self.n_rests + 2, 8)
+        elif self.n_active < self.n_threads:
+            self.n_active, self.rest = min(2 * self.n_active + 1, self.n_threads), 0
+        else:
+            self.n_rests = max(self.n_rests - 1, 0)
+        self.seconds = self.seconds_working = 0
+
     cdef void run(self, Task task, void* context, Py_ssize_t n_tasks, double work) noexcept nogil:
         """Run tasks 0 to `n_tasks` - 1, which take about `work` cycles in all. Only a body calls this."""
-        cdef int64_t index, thread, n_threads = self.n_threads
+        cdef int64_t index, thread, n_threads = self.n_active
         cdef int spins = 0
         if n_threads == 1 or n_tasks == 1 or work < LEAST_SHARED_WORK:
             for index in range(n_tasks):
@@ -102,8 +131,8 @@ cdef class Team:
         cdef int64_t* queue
         cdef int64_t claim
         cdef int step
-        for step in range(self.n_threads):
-            queue = &self.queues[(thread + step) % self.n_threads].value
+        for step in range(self.n_active):
+            queue = &self.queues[(thread + step) % self.n_active].value
             while is_open(atomic_read(queue)):
                 claim = atomic_add(queue, 1)
                 if is_open(claim):

@@ -95,7 +95,7 @@ class TreeGrower:
         return least * float(_math.exp(np.array([loss.total(_math.log(loss.weights)) / n_rows]))[0])
 
     def update_gradients(self) -> None:
-        self.shard.loss.fill_gradients(self.shard.scores, self.gradients, self.hessians)
+        self.shard.fill_gradients(self.gradients, self.hessians)
 
     def grow(self, round_index: int, output: int) -> Tree:
         """Grow a tree on one output's gradients, leaving each row's node in the shard's ``leaves``."""

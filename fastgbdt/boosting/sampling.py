@@ -37,7 +37,7 @@ class Sampler:
         key = self.settings.key(Purpose.SAMPLING, round_index, output)
         floor, slope = self._chances(gradients)
         n_kept = _sampler.draw_rows(
-            gradients, hessians, floor, slope, key, self.first_row, self.buffers, self.team.n_threads
+            gradients, hessians, floor, slope, key, self.first_row, self.buffers, self.team.n_active
         )
         return Sample(self.buffers[0][:n_kept], self.buffers[1][:n_kept], self.buffers[2][:n_kept])
 

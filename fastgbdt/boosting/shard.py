@@ -29,13 +29,18 @@ class Shard:
 
     def add(self, values: Floats, output: int) -> None:
         """Add to each row's score the value of the node that it is in."""
-        _tree.add_leaf_values(self.scores[output], self.leaves, values, self.team.n_threads)
+        _tree.add_leaf_values(self.scores[output], self.leaves, values, self.team.n_active)
 
     def add_tree(self, tree: Tree, values: Floats, output: int) -> None:
         """Add a tree that was grown on other rows."""
         self.partition.route(tree)
         self.add(values, output)
 
+    def fill_gradients(self, gradients: Floats, hessians: Floats | None) -> None:
+        self.loss.n_threads = self.team.n_active
+        self.loss.fill_gradients(self.scores, gradients, hessians)
+
     def mean_loss(self) -> float:
         """The weighted mean loss over all shards."""
+        self.loss.n_threads = self.team.n_active
         return self.loss.value(self.scores)
