@@ -1,5 +1,9 @@
 """From a grown tree to the values that its leaves add: pruning, then the step rule."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastgbdt import _splitter
@@ -61,3 +65,17 @@ def leaf_values(
     if constraints.is_monotonic:
         values = _splitter.constrain_values(tree, values, constraints.signs)
     return rate * values
+
+
+@contextlib.contextmanager
+def watching_descent(shard: Shard, settings: Settings) -> Iterator[None]:
+    """Warn if plain gradient steps raise the loss: too long for its curvature, they swing about forever."""
+    is_at_risk = settings.step == "gradient" and shard.loss.loss.has_value
+    before = shard.mean_loss() if is_at_risk else 0.0
+    yield
+    if is_at_risk and (after := shard.mean_loss()) > before + 0.01 * abs(before):
+        warnings.warn(
+            f"step='gradient' raised the training loss from {before:g} to {after:g}. Lower learning_rate, or "
+            "use another step.",
+            stacklevel=3,
+        )

@@ -17,7 +17,7 @@ from fastgbdt.boosting.growth import TreeGrower, count_nodes
 from fastgbdt.boosting.preparation import Dataset, Part, first_scores, prepare
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Shard
-from fastgbdt.boosting.steps import leaf_values, prune
+from fastgbdt.boosting.steps import leaf_values, prune, watching_descent
 from fastgbdt.losses import Loss
 from fastgbdt.model import Model
 from fastgbdt.parallel.reducer import ALONE, Reducer
@@ -93,9 +93,10 @@ class Training:
         """Boost until there are ``max_iter`` rounds, or a callback on any shard asks to stop."""
         try:
             wishes = [callback.on_start(self) for callback in callbacks]
-            while self.n_rounds < self.settings.max_iter and not any(self.reducer.gather(any(wishes))):
-                self._boost_once()
-                wishes = [callback.on_round(self) for callback in callbacks]
+            with watching_descent(self.shard, self.settings):
+                while self.n_rounds < self.settings.max_iter and not any(self.reducer.gather(any(wishes))):
+                    self._boost_once()
+                    wishes = [callback.on_round(self) for callback in callbacks]
         finally:
             for callback in callbacks:
                 callback.on_end(self)

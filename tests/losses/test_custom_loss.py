@@ -123,3 +123,11 @@ def test_a_negative_gradient_is_named(function):
 
 def test_a_loss_with_no_best_constant_is_not_taken_for_a_negative_gradient():
     assert bind(binary, Target(np.ones(3)), n_classes=2).baseline() > 0
+
+
+@pytest.mark.parametrize(("scale", "has_curvature"), [(1, True), (1000, False)])
+def test_a_hessian_that_vanishes_for_most_rows_is_not_used(scale, has_curvature):
+    def log_cosh(y, raw_score):
+        return np.tanh(raw_score - y), 1 - np.tanh(raw_score - y) ** 2
+
+    assert bind(log_cosh, Target(scale * np.linspace(-1, 1, 101))).loss.has_curvature == has_curvature

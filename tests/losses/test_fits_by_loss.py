@@ -86,3 +86,9 @@ def test_gradient_steps_that_diverge_are_named():
     X = np.random.default_rng(0).normal(size=(500, 2))
     with pytest.raises(ValueError, match="step='gradient' diverges under the poisson loss"):
         GBDTRegressor("poisson", step="gradient", **PLAIN).fit(X, 1000 * np.exp(X[:, 0]))
+
+
+def test_gradient_steps_that_swing_about_warn():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    with pytest.warns(UserWarning, match="raised the training loss"):
+        GBDTRegressor("poisson", step="gradient", **PLAIN).fit(X, 21 + np.tanh(X[:, 0]))
