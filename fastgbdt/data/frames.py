@@ -1,6 +1,6 @@
 """Read the columns of pandas, polars, pyarrow and any other library that narwhals knows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -51,6 +51,18 @@ def _open_pandas(frame: Any) -> Any:
             if len(set(dtypes)) == 1 or not (np.abs(matrix) >= LARGEST_EXACT_INTEGER).any():
                 return matrix
     return [series for _, series in frame.items()].__getitem__
+
+
+def plain_columns(column: Callable[[int], Any], positions: Sequence[int]) -> tuple[NDArray[Any], ...] | None:
+    """Columns of polars or pyarrow as arrays, with NaN for null, if all have plain types of number."""
+    arrays = []
+    for series in map(column, positions):
+        is_polars = hasattr(type(series), "to_physical")
+        declared = series.dtype if is_polars else series.type if hasattr(type(series), "type") else None
+        if str(declared).lower() not in _NUMBER_KINDS:
+            return None
+        arrays.append(series.to_numpy() if is_polars else np.asarray(series))
+    return tuple(arrays)
 
 
 def _as_series(values: Any) -> "nw.Series[Any] | None":

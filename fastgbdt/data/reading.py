@@ -65,10 +65,22 @@ class Reader:
         )
         if self.is_identity and source.matrix is not None and places == range(source.n_columns):
             return Table(source.matrix, source.n_rows, source.n_columns)
+        if self.is_identity and source.numbers is not None and (arrays := source.numbers(places)):
+            return Table(arrays, source.n_rows, self._n_columns)
         return self._read_features(source, places, n_threads)
 
     def read_row(self, X: Any) -> NDArray[np.float64] | None:
-        """One row of features from a dict of single values. ``None`` means that it is a job for ``read``."""
+        """The features of one row: a dict of single values, or an array or list that holds one row.
+
+        ``None`` means that it is a job for ``read``.
+        """
+        if type(X) is not dict:
+            if type(X) is np.ndarray and X.shape == (1, self._n_columns) and X.dtype.kind in "biufO":
+                X = X.tolist()
+            is_row = type(X) is list and len(X) == 1 and type(X[0]) in (list, tuple)
+            if not is_row or len(X[0]) != self._n_columns:
+                return None
+            X = dict(zip(self._keys, X[0], strict=True))
         return _records.read_records(self._fields, (X,))
 
     @functools.cached_property
@@ -87,10 +99,12 @@ class Reader:
         if source.names == self._keys:
             return range(self._n_columns)
         given = dict(zip(source.names or range(source.n_columns), range(source.n_columns), strict=True))
-        if any(key not in given for key in self._keys):
-            # LightGBM stores "unit price" as "unit_price", and a converted model keeps that name.
-            spare = sorted(name for name in given.keys() - self._keys if isinstance(name, str))
-            given = {name.replace(" ", "_"): given[name] for name in spare} | given
+        if self._has_names and any(key not in given for key in self._keys):
+            # Arrow, JSON and other boosters turn an integer label into text, and LightGBM stores "unit price"
+            # as "unit_price", which a converted model keeps.
+            spare = {str(name): given[name] for name in sorted(given.keys() - self._keys, key=repr)}
+            spare = {name.replace(" ", "_"): place for name, place in spare.items()} | spare
+            given = {key: spare[str(key)] for key in self._keys if str(key) in spare} | given
         if absent := [key for key in self._keys if key not in given]:
             more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
             advice = "Add them, with None for missing values" if self._has_names else "Pass rows as lists"

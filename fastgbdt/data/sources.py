@@ -1,5 +1,6 @@
 """Open any kind of table, so that its columns can be read one at a time."""
 
+import functools
 import itertools
 import operator
 from collections import Counter
@@ -29,6 +30,8 @@ class Source(NamedTuple):
     column: Callable[[int], Any]  # from a position to an array, a list or a series
     names: tuple[Name, ...] | None = None
     matrix: NDArray[Any] | SparseMatrix | None = None  # the whole table, if kernels can read it as it is
+    # The columns at some positions as arrays, if all are plain numbers: far quicker than reading each.
+    numbers: Callable[[Sequence[int]], tuple[NDArray[Any], ...] | None] | None = None
 
     def label(self, position: int) -> str:
         return column_label(None if self.names is None else self.names[position], position)
@@ -90,16 +93,18 @@ def open_source(X: Any) -> Source:
     if isinstance(X, Mapping):
         return _open_mapping(X)
     if isinstance(X, list | tuple):
-        return _open_records(X) if X and isinstance(X[0], Mapping) else _open_array(_stack_rows(X))
-    from fastgbdt.data.frames import open_frame
+        return _open_records(X) if X and isinstance(X[0], Mapping) else _open_rows(X)
+    from fastgbdt.data.frames import open_frame, plain_columns
 
     frame = open_frame(X)
     if frame is None:
         return _open_array(np.asarray(X))
     labels, n_rows, values = frame
     _check_shape((n_rows, len(labels)))
-    source = _open_array(values) if isinstance(values, np.ndarray) else Source(n_rows, len(labels), values)
-    return source._replace(names=read_names(labels))
+    names = read_names(labels)
+    if isinstance(values, np.ndarray):
+        return _open_array(values)._replace(names=names)
+    return Source(n_rows, len(labels), values, names, numbers=functools.partial(plain_columns, values))
 
 
 def read_names(labels: Iterable[Any]) -> tuple[Name, ...] | None:
@@ -139,6 +144,27 @@ def _open_array(array: NDArray[Any]) -> Source:
     return Source(n_rows, n_columns, lambda position: array[:, position], None, array if is_plain else None)
 
 
+def _open_rows(rows: Sequence[Any]) -> Source:
+    """Rows that label their values, as named tuples and pandas series do, give the columns their names."""
+    labels = _row_labels(rows[0]) if rows else None
+    if labels is None:
+        return _open_array(_stack_rows(rows))
+    for number, row in enumerate(rows):
+        if _row_labels(row) != labels:
+            raise ValueError(f"Row {number} must have the labels of row 0, in the same order: {labels}.")
+    return _open_array(_stack_rows([tuple(row) for row in rows]))._replace(names=read_names(labels))
+
+
+def _row_labels(row: Any) -> tuple[Any, ...] | None:
+    if hasattr(row, "keys"):
+        return tuple(row.keys())
+    if isinstance(row, np.void):
+        return row.dtype.names
+    fields = tuple(getattr(row, "_fields", ()))
+    # A named tuple has _0, _1, ... in place of any name that is not an identifier, so those names are lost.
+    return None if any(field.startswith("_") for field in fields) else fields or None
+
+
 def _stack_rows(rows: Sequence[Any]) -> NDArray[Any]:
     """Rows as an array of objects: left to guess, NumPy turns numbers beside text into text."""
     if all(
@@ -166,7 +192,22 @@ def _open_mapping(mapping: Mapping[Any, Any]) -> Source:
     for key, column in mapping.items():
         if len(column) != len(columns[0]):
             raise ValueError(f"Column {key!r} has {len(column)} values, but the first has {len(columns[0])}.")
+    series = [(key, column) for key, column in mapping.items() if hasattr(column, "iloc")]
+    for key, column in series[1:]:
+        if is_reordered(column, series[0][1]):
+            raise ValueError(
+                f"The index of column {key!r} holds the labels of column {series[0][0]!r} in another order. "
+                "Make a dataframe of them to match rows by label, or pass arrays to match them by position."
+            )
     return Source(len(columns[0]), len(columns), columns.__getitem__, read_names(mapping))
+
+
+def is_reordered(values: Any, other: Any) -> bool:
+    """Whether both are of pandas, and their indexes hold the same labels in different orders."""
+    if not (hasattr(values, "iloc") and hasattr(other, "iloc")) or values.index.equals(other.index):
+        return False
+    ours, theirs = values.index.to_flat_index(), other.index.to_flat_index()
+    return bool(ours.isin(theirs).all() and theirs.isin(ours).all())
 
 
 def _open_records(records: Sequence[Any]) -> Source:

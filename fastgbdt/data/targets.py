@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastgbdt.data.categories import Codebook, distinct_values, merge_categories
 from fastgbdt.data.cells import Cells
-from fastgbdt.data.sources import is_vector, open_source, read_column
+from fastgbdt.data.sources import is_reordered, is_vector, open_source, read_column
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
 MAX_CLASSES = 1024
@@ -160,9 +160,13 @@ def _check_alignment(values: Any, n_rows: int, X: Any, name: str) -> None:
             f"Found input variables with inconsistent numbers of samples: X has {count_rows(X)} rows, and "
             f"{name} has {n_rows}."
         )
-    if hasattr(values, "iloc") and hasattr(X, "iloc") and not values.index.equals(X.index):
-        ours, theirs = values.index.to_flat_index(), X.index.to_flat_index()
-        if ours.isin(theirs).all() and theirs.isin(ours).all():
+    check_order(X, **{name: values})
+
+
+def check_order(X: Any, **named: Any) -> None:
+    """Rows match by position, so refuse any of ``named`` whose pandas index says otherwise."""
+    for name, values in named.items():
+        if is_reordered(values, X):
             raise ValueError(
                 f"The index of {name} holds the labels of X in another order. Pass {name}.loc[X.index] to "
                 f"match rows by label, or {name}.to_numpy() to match them by position."

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
 from fastgbdt.boosting.preparation import Dataset
-from fastgbdt.data.targets import read_labels
+from fastgbdt.data.targets import check_order, read_labels
 from fastgbdt.estimators.base import BaseGBDT, Classes
 from fastgbdt.estimators.foreign import adapt_loss
 from fastgbdt.estimators.holdout import Codes, counted_rows
@@ -54,6 +54,11 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
     def staged_decision_function(self, X: Any, *, offset: ArrayLike | None = None) -> Iterator[Floats]:
         """Yield what ``decision_function`` gives after each round."""
         yield from map(Model.decisions_from, self._model.staged_scores(X, offset=offset, n_jobs=self.n_jobs))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly."""
+        check_order(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def _read_y(self, y: Any, X: Any, name: str, classes: Classes) -> tuple[Classes, Floats]:
         classes, codes = read_labels(y, X, name, classes=classes)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
+from fastgbdt.data.targets import check_order
 from fastgbdt.estimators.base import BaseGBDT
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import LIST, documented, parameter, real
@@ -52,6 +53,7 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
         exposure: ArrayLike | None = None,
     ) -> float:
         """R² of the predictions. For a list of quantiles, the mean share of pinball loss that they remove."""
+        check_order(X, y=y, sample_weight=sample_weight)
         predictions = self.predict(X, offset=offset, exposure=exposure)
         levels = self._model.loss_parameters.get("quantile")
         if not isinstance(levels, list):

@@ -181,7 +181,7 @@ class Model:
         if n_jobs is not None and (type(n_jobs) is not int or n_jobs == 0):
             count_threads(n_jobs)  # for its errors: counting cores takes longer than predicting a row
         if offset is None and exposure is None:
-            rows = reader.read_row(X) if type(X) is dict else X if reader.is_identity else None
+            rows = X if reader.is_identity and type(X) is np.ndarray else reader.read_row(X)
             if (scores := predictor.few_scores(rows)) is not None:
                 return scores
         n_threads, n_outputs = count_threads(n_jobs), self.forest.n_outputs

@@ -192,3 +192,9 @@ def test_an_absent_entry_is_missing_and_a_stored_zero_is_zero(numbers, layout):
     assert_array_equal(model.partial_dependence(matrix, 2).average, model.partial_dependence(X, 2).average)
     with pytest.raises(ValueError, match="absent entries as missing"):
         GBDTRegressor(max_iter=8, early_stopping=False).fit(matrix, y, init_model=model)
+
+
+def test_integer_labels_match_the_text_that_xgboost_stores(numbers):
+    frame = pd.DataFrame(numbers[0], columns=[3, 1, 20, 0])
+    original = regressor().fit(frame, numbers[1])
+    assert_same(convert(original).predict(frame[[0, 1, 3, 20]]), original.predict(frame))

@@ -72,3 +72,75 @@ def test_sparse_and_dense_give_the_same_model(layout, marked):
     regressor = GBDTRegressor(categorical_features=marked, **PLAIN)
     expected = regressor.fit(X, y).predict(X)
     assert_array_equal(regressor.fit(layout(X), y).predict(layout(X)), expected)
+
+
+@pytest.fixture(scope="module")
+def small_fit():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": random.normal(size=200), "b": random.integers(0, 4, 200)})
+    y = frame["a"] + frame["b"] ** 2
+    return frame, y, GBDTRegressor(**PLAIN, categorical_features=["b"], n_jobs=1).fit(frame, y)
+
+
+@pytest.mark.parametrize(
+    "rows_of",
+    [
+        lambda frame: frame.itertuples(),
+        lambda frame: (row for _, row in frame.iterrows()),
+        lambda frame: frame.to_records(),
+    ],
+)
+def test_rows_that_label_their_values_match_by_name(small_fit, rows_of):
+    frame, _, regressor = small_fit
+    rows = list(rows_of(frame[["b", "a"]]))
+    assert_array_equal(regressor.predict(rows), regressor.predict(frame))
+    assert_array_equal(regressor.predict(rows[:1]), regressor.predict(frame[:1]))
+    with pytest.raises(ValueError, match="Row 200 must have the labels of row 0"):
+        regressor.predict([*rows, *rows_of(frame)])
+
+
+def test_named_tuples_that_lost_a_name_match_by_position(small_fit):
+    frame, y, _ = small_fit
+    renamed = frame.rename(columns={"a": "unit price"})
+    regressor = GBDTRegressor(**PLAIN, n_jobs=1).fit(renamed, y)
+    assert_array_equal(regressor.predict(list(renamed.itertuples(index=False))), regressor.predict(renamed))
+
+
+def test_an_integer_name_matches_its_text(small_fit):
+    frame, y, _ = small_fit
+    frame = frame.set_axis([10, 20], axis=1)
+    regressor = GBDTRegressor(**PLAIN, n_jobs=1).fit(frame, y)
+    assert_array_equal(regressor.predict(pa.table(frame[[20, 10]])), regressor.predict(frame))
+
+
+def test_series_in_another_order_are_refused_in_a_dict_and_in_scoring(small_fit):
+    frame, y, regressor = small_fit
+    with pytest.raises(ValueError, match="column 'b' holds the labels of column 'a' in another order"):
+        regressor.predict({"a": frame["a"], "b": frame["b"][::-1]})
+    with pytest.raises(ValueError, match="index of sample_weight"):
+        regressor.score(frame, y, frame["b"][::-1])
+    with pytest.raises(ValueError, match="index of y"):
+        GBDTClassifier(**PLAIN, n_jobs=1).fit(frame, y > 2).score(frame, (y > 2)[::-1])
+
+
+def test_one_row_in_any_form_predicts_as_in_a_batch(small_fit):
+    _, _, regressor = small_fit
+    rows = np.array([[0.5, 3], [-1, np.nan], [np.nan, 7], [0.25, 2.5], [1, -0.0]])
+    for row, expected in zip(rows[:, None], regressor.predict(rows), strict=True):
+        for form in (row, row.astype(np.float32), row.astype(object), row.tolist()):
+            assert regressor.predict(form).tolist() == [expected]
+    with pytest.raises(TypeError, match="'b' holds text"):
+        regressor.predict([[0.5, "3"]])
+    with pytest.raises(ValueError, match="X has 3 features"):
+        regressor.predict([[0.5, 3, 1]])
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table, pa.record_batch])
+def test_numeric_columns_with_nulls_predict_as_an_array_does(small_fit, library):
+    frame, y, _ = small_fit
+    regressor = GBDTRegressor(**PLAIN, n_jobs=1).fit(frame.mask(y > 8, axis=0), y)
+    rows = {"b": [None, 2, 0], "extra": ["x"] * 3, "a": [0.5, None, -1.0]}
+    expected = regressor.predict(np.array([[0.5, np.nan], [np.nan, 2], [-1, 0]]))
+    assert_array_equal(regressor.predict(library(rows)), expected)
+    with pytest.raises(TypeError, match="'b' holds text"):
+        regressor.predict(library(rows | {"b": ["1"] * 3}))
