@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import type_of_target
 
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data.targets import check_order, read_labels
@@ -58,6 +59,9 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly."""
         check_order(X, y=y, sample_weight=sample_weight)
+        if type_of_target(y) == "unknown":  # intervals, dates and the like, which `fit` takes
+            classes, codes = read_labels(y, X)
+            y = classes[codes.astype(np.intp).T]
         return float(super().score(X, y, sample_weight))
 
     def _read_y(self, y: Any, X: Any, name: str, classes: Classes) -> tuple[Classes, Floats]:

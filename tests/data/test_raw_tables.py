@@ -144,3 +144,18 @@ def test_numeric_columns_with_nulls_predict_as_an_array_does(small_fit, library)
     assert_array_equal(regressor.predict(library(rows)), expected)
     with pytest.raises(TypeError, match="'b' holds text"):
         regressor.predict(library(rows | {"b": ["1"] * 3}))
+
+
+@pytest.mark.parametrize(
+    "labels_of",
+    [
+        lambda codes: pd.cut(codes, 3),
+        lambda codes: pd.to_datetime(codes, unit="D", utc=True),
+        lambda codes: (codes > 1).astype(object),
+    ],
+)
+def test_any_labels_that_fit_can_be_scored(small_fit, labels_of):
+    frame = small_fit[0]
+    classifier = GBDTClassifier(**PLAIN, n_jobs=1).fit(frame, labels_of(frame["b"]))
+    assert classifier.score(frame, labels_of(frame["b"])) == 1
+    assert classifier.score(frame, labels_of(3 - frame["b"])) == 0
