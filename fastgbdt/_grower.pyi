@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from fastgbdt._chooser import FeatureChooser
 from fastgbdt._partition import Partition
+from fastgbdt.bins.tiling import Tiling
 from fastgbdt.boosting.growth import Limits
 from fastgbdt.boosting.sampling import Sample
-from fastgbdt.bins.tiling import Tiling
 
 class Grower:
     needs_wide_words: bool

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -85,6 +84,8 @@ class BoundLoss:
         self.loss, self.target, self.reducer, self.n_threads = loss, target, reducer, n_threads
         self.y = np.atleast_2d(target.y)
         self.weights = target.weights
+        self.n_all_rows = reducer.locate(target.n_rows)[1]
+        self.total_weight = float(self.n_all_rows) if self.weights is None else self.total(self.weights)
 
     def fill_gradients(self, scores: Floats, gradients: Floats, hessians: Floats | None) -> None:
         """Write the weighted loss's first and second derivatives with respect to each score."""
@@ -162,14 +163,6 @@ class BoundLoss:
             return gradients[output], None
 
         return derivatives
-
-    @functools.cached_property
-    def n_all_rows(self) -> int:
-        return self.reducer.locate(self.target.n_rows)[1]
-
-    @functools.cached_property
-    def total_weight(self) -> float:
-        return float(self.n_all_rows) if self.weights is None else self.total(self.weights)
 
     def offset(self) -> Floats:
         offset = self.target.offset
