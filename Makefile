@@ -15,7 +15,8 @@ CHECKED := build/checked
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard fastgbdt/*.pyx fastgbdt/*.pxd fastgbdt/*.h)
 
 # These spend their time in other libraries, which AddressSanitizer only slows.
-UNCHECKED_TESTS := tests/convert tests/export tests/test_docs.py
+UNCHECKED_TESTS := tests/convert tests/export tests/test_docs.py \
+	tests/estimators/test_defaults.py tests/estimators/test_scikit_learn.py
 
 # The sanitizer must load before anything else, and libstdc++ with it for C++ libraries' exceptions.
 SANITIZER = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
@@ -37,7 +38,7 @@ test: lint test-plain test-checked
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint fastgbdt/*.pyx fastgbdt/*.pxd
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint fastgbdt/*.pyx fastgbdt/*.pxd
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -43,7 +43,7 @@ def common_flags():
     if MSVC:
         return ["/O2", "/openmp", "/fp:precise"], []
     compile_flags = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
-    compile_flags += ["-O1", "-g1", "-fsanitize=address"] if CHECKED else ["-O3", "-g0"]
+    compile_flags += ["-O1", "-g1", "-w", "-fsanitize=address"] if CHECKED else ["-O3", "-g0"]
     link_flags = ["-fsanitize=address"] if CHECKED else []
     if sys.platform == "darwin":
         return [*compile_flags, "-Xpreprocessor", "-fopenmp"], [*link_flags, "-lomp"]
@@ -64,6 +64,7 @@ def translated_kernels():
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "show_performance_hints": not CHECKED,
         },
     )
     return {module.name.rpartition(".")[2]: Path(module.sources[0]) for module in modules}
