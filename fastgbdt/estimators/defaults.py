@@ -16,7 +16,7 @@ Values = dict[str, Any]  # parameters by name
 
 _TUNED = (
     "learning_rate", "max_iter", "max_leaf_nodes", "min_samples_leaf", "l2_regularization", "max_features",
-    "max_category_set", "subsample",
+    "max_category_set", "subsample", "sampling",
 )  # fmt: skip
 PLAIN: Values = {name: getattr(Settings, name) for name in _TUNED} | {
     "validation_fraction": 0.1,
@@ -28,21 +28,26 @@ LEAST_ROWS = 50
 TINY: Values = {"learning_rate": 0.05, "max_leaf_nodes": 4, "min_samples_leaf": 1, "max_features": 0.5}
 
 # A fit's distance is its rounds times its rate: fits of equal distance have learnt about as much.
-TRIAL_RATE = 0.15
+TRIAL_RATE = 0.12
 TRIAL_DISTANCE = 45.0  # the furthest that a trial goes
 LONG_DISTANCE = 30.0  # trees that go on improving this far are not too large
 PATIENCE = 2.0  # the distance without improvement that ends a trial
 MOST_TRIAL_ROUNDS = 10_000
 REFIT_STRETCH = 1.2  # more rows and smaller steps overfit later
-REFIT_ROUNDS = 600
-LEAST_RATE = 0.02
+REFIT_ROUNDS = 800
+LARGE_REFIT_ROUNDS = 400  # on many rows, smaller steps gain little and cost much
+LARGE_ROWS = 250_000
+# The refit's errors over the trial's. Taken as 1, intervals for 0.8 cover 0.82 on real data.
+REFIT_ERROR = 0.975
+LEAST_RATE = 0.01
 
 HELD_SHARE = 0.15
-ENOUGH_HELD_ROWS = 1500
+ENOUGH_HELD_ROWS = 2000
 MOST_HELD_ROWS = 50_000
 MOST_FOLDS = 6
 CATEGORY_SET = 16
 RARE_ROWS = 10
+SUBSAMPLE = 0.8
 SAMPLED_ROWS = 100_000
 LARGEST_COUNT = 2**31 - 1  # no table has more rows, nor any model more trees
 
@@ -84,16 +89,16 @@ def safeguards(loss: Loss, target: Target, strata: Codes | None, step: str, n_th
 
 def tree_shapes(n_rows: int) -> list[Values]:
     """The kinds of tree to try, largest first. Clean data needs large trees, and noisy data small ones."""
-    subsample = min(1.0, max(0.1, SAMPLED_ROWS / n_rows))
-    least_count = min(20, max(2, n_rows // 50))
+    # Sampling at random makes trees differ, which lowers the error. On many rows its job is to save time.
+    subsample = min(SUBSAMPLE, max(0.1, round(SAMPLED_ROWS / n_rows, 2)))
+    sampling = {"subsample": subsample, "sampling": "uniform" if subsample == SUBSAMPLE else "gradient"}
+    least_count = min(10, max(2, n_rows // 50))
     most_leaves = min(255, max(8, round(0.6 * math.sqrt(n_rows))))
-    shapes = [(most_leaves, min(5, least_count), 0.6)]
+    shapes = [(most_leaves, min(3, least_count), 0.5)]
     while shapes[-1][0] > 7:
-        shapes.append((max(4, shapes[-1][0] // 4), least_count, 0.4))
-    return [
-        {"max_leaf_nodes": leaves, "min_samples_leaf": count, "max_features": share, "subsample": subsample}
-        for leaves, count, share in shapes
-    ]
+        shapes.append((max(4, shapes[-1][0] // 4), least_count, 0.35))
+    names = "max_leaf_nodes", "min_samples_leaf", "max_features"
+    return [dict(zip(names, shape, strict=True)) | sampling for shape in shapes]
 
 
 def held_share(n_rows: int) -> float:
@@ -121,11 +126,11 @@ def trial_pace(values: Values, first_round: int) -> Values:
     return {"learning_rate": rate, "max_iter": max_iter, "n_iter_no_change": patience(rate)}
 
 
-def refit_pace(values: Values, trial_rounds: int, most_rounds: int) -> tuple[float, int]:
+def refit_pace(values: Values, trial_rounds: int, most_rounds: int, n_rows: int) -> tuple[float, int]:
     """The rate and rounds that cover a trial's distance in smaller steps."""
     rate, rounds = values["learning_rate"], REFIT_STRETCH * trial_rounds
     if is_auto(rate):
-        distance = rounds * TRIAL_RATE
-        rate = min(TRIAL_RATE, max(LEAST_RATE, round(distance / min(REFIT_ROUNDS, max(most_rounds, 1)), 3)))
+        distance, wanted = rounds * TRIAL_RATE, REFIT_ROUNDS if n_rows < LARGE_ROWS else LARGE_REFIT_ROUNDS
+        rate = min(TRIAL_RATE, max(LEAST_RATE, round(distance / min(wanted, max(most_rounds, 1)), 3)))
         rounds = distance / rate
     return rate, min(round(rounds), most_rounds)

@@ -62,7 +62,7 @@ class Parameters:
         "auto", "auto", real("(0, 1]"),
         help="The share of the rows that each tree is grown on.")
     sampling: str = parameter(
-        "gradient", "gradient", "uniform",
+        "auto", "auto", "gradient", "uniform",
         help="Whether subsample favours the rows with large gradients, or treats all alike.")
     step: str = parameter(
         "newton", "newton", "gradient", "line_search", "leaf_search",

@@ -116,6 +116,8 @@ class Procedure:
         if self._has_intervals(chosen):
             held = [fold.held for fold in folds]
             findings |= calibrate(held, trial.held_scores, self.loss, make_settings(chosen), self.n_threads)
+            if ERROR_RATIOS in findings:
+                findings[ERROR_RATIOS] *= defaults.REFIT_ERROR
         return self._refit(chosen, findings)
 
     def _continue(self, start: Model, values: Values, planned: int) -> Outcome | None:
@@ -165,11 +167,12 @@ class Procedure:
     def _earlier_choices(self) -> Values:
         """What the model that is being continued was fitted with. It may come from a file, so check it."""
         recorded = self.start.parameters if self.start else {}
-        table = parameter_table(type(self.estimator))
+        kind: type = type(self.estimator)
+        table = parameter_table(kind)
         return {
             name: table[name].read(recorded[name], name, "init_model")
             for name in PLAIN
-            if isinstance(recorded.get(name), int | float)
+            if isinstance(recorded.get(name), int | float | str) and not is_auto(recorded[name])
         }
 
     def _has_intervals(self, values: Values) -> bool:

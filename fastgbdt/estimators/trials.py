@@ -74,9 +74,8 @@ class Trials:
         # A round of the refit has more rows than a trial's.
         affordable = 0.8 * (self.deadline - time.monotonic()) / best.seconds_a_round
         limit = defaults.LARGEST_COUNT if is_auto(values["max_iter"]) else values["max_iter"]
-        rate, n_rounds = defaults.refit_pace(
-            values, best.n_rounds, int(min(limit - self.first_round, max(affordable, best.n_rounds)))
-        )
+        most_rounds = int(min(limit - self.first_round, max(affordable, best.n_rounds)))
+        rate, n_rounds = defaults.refit_pace(values, best.n_rounds, most_rounds, n_rows)
         return best.values | {"learning_rate": rate, "max_iter": max(self.first_round + n_rounds, 1)}, best
 
     def _run(self, values: Values, end: float) -> Trial:
@@ -108,4 +107,5 @@ def _mean_curve(curves: list[list[float]]) -> Floats:
     """A fold that has stopped keeps its last score. Python's ``sum`` fixes the order of addition."""
     length = max(map(len, curves))
     padded = [np.array(curve + curve[-1:] * (length - len(curve))) for curve in curves]
-    return sum(padded[1:], padded[0]) / len(curves)
+    mean: Floats = sum(padded[1:], padded[0]) / len(curves)
+    return mean

@@ -105,7 +105,7 @@ class Model:
         """Lower and upper bounds, (rows, 2), that hold the share ``coverage`` of new rows' targets."""
         expected_errors = self._error_model.predict(X, n_jobs=n_jobs)
         margins = expected_errors * intervals.find_multiple(self.extras[intervals.ERROR_RATIOS], coverage)
-        centres = self.predict(X, offset=offset, exposure=exposure, n_jobs=n_jobs).ravel()
+        centres = self.predict(X, offset=offset, exposure=exposure, n_jobs=n_jobs).ravel().ravel()
         least = 0 if self.link_name == "log" else -np.inf
         return np.column_stack([np.maximum(centres - margins, least), centres + margins])
 

@@ -74,6 +74,13 @@ def test_files_pickles_dicts_and_sparse_rows_agree(tmp_path):
     assert_allclose(dense.predict_interval(X), sparse.predict_interval(X))
 
 
+def test_a_list_of_one_quantile_has_one_pair_of_bounds():
+    assert GBDTRegressor("quantile", quantile=[0.5], max_iter=5).fit(X, y).predict_interval(X).shape == (
+        600,
+        2,
+    )
+
+
 def test_a_constant_target_has_no_width():
     assert_array_equal(
         GBDTRegressor().fit(X, np.full(600, 3.0)).predict_interval(X[:2]), np.full((2, 2), 3.0)
