@@ -4,7 +4,7 @@ cimport cython
 import numpy as np
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, isnan, nextafter
+from libc.math cimport INFINITY, NAN, isnan, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from fastgbdt._columns cimport Columns, widen
@@ -40,23 +40,28 @@ def gather(Columns table, const int32_t[::1] features, rows, int n_threads):
     return result
 
 
-def tally(const double[::1] ordered, const int64_t[::1] weights):
-    """The distinct values in a sorted column, NaN aside, and the total weight of each. No weights: 1."""
-    values_array, masses_array = np.empty(ordered.shape[0]), np.empty(ordered.shape[0], np.int64)
-    cdef double[::1] values = values_array
+def tally(ordered, const int64_t[::1] weights):
+    """The distinct values in a sorted column, NaN aside, and the total weight of each. No weights: 1.
+
+    The values are moved to the start of `ordered`.
+    """
+    cdef double[::1] values = ordered
+    masses_array = np.empty(len(ordered), np.int64)
     cdef int64_t[::1] masses = masses_array
-    cdef bint is_weighted = weights is not None, is_new
+    cdef bint is_weighted = weights is not None
     cdef Py_ssize_t i, last = -1
-    cdef int64_t mass = 0
+    cdef int64_t mass = 0, is_new
+    cdef double value, previous = NAN
     with nogil:
-        for i in range(ordered.shape[0]):
-            if isnan(ordered[i]):
+        for i in range(values.shape[0]):
+            value = values[i] + 0.0  # -0.0 becomes 0.0
+            if isnan(value):
                 break
-            is_new = i == 0 or ordered[i] != ordered[i - 1]
+            is_new = value != previous
             last += is_new
-            mass = (0 if is_new else mass) + (weights[i] if is_weighted else 1)
-            values[last], masses[last] = ordered[i] + 0.0, mass  # -0.0 becomes 0.0
-    return values_array[:last + 1], masses_array[:last + 1]
+            mass = (mass & (is_new - 1)) + (weights[i] if is_weighted else 1)
+            values[last], masses[last], previous = value, mass, value
+    return ordered[:last + 1], masses_array[:last + 1]
 
 
 cdef inline double between(double low, double high) noexcept nogil:

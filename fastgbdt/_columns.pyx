@@ -8,6 +8,8 @@ from libc.math cimport INFINITY, NAN, ldexp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from fastgbdt._platform cimport prefetch
+
 ctypedef long double long_double
 
 ctypedef fused number_t:
@@ -80,6 +82,7 @@ cdef inline void widen_as(
             out[i] = <double>value
     else:
         for i in range(n):
+            prefetch(data + (start + n + i) * stride)
             memcpy(&value, data + (start + i) * stride, sizeof(value))
             out[i] = <double>value
 

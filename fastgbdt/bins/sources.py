@@ -30,7 +30,7 @@ class Tally(NamedTuple):
 
 
 def tally(values: Floats, weights: Masses | None) -> Tally:
-    """May reorder ``values``."""
+    """May overwrite ``values``."""
     if weights is None:
         values.sort()
         return Tally(*_binner.tally(values, None))
