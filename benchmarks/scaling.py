@@ -1,0 +1,102 @@
+"""How fit time follows threads, a busy machine and the size of the job, and the time to a peer's accuracy."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from benchmarks import datasets, harness
+from benchmarks.engines import ENGINES, PRODUCT, Setting
+
+SIZES = [(500, 20), (5_000, 20), (50_000, 30), (1_000_000, 30)]
+BASE_JOB = {"rows": 100_000, "features": 30, "rounds": 100}
+# The shape, its fastest peer, and the sampled fit that is timed against that peer's plain one.
+SAMPLED_FITS = [
+    ("tall_binary", "hessboost-rounded", {"subsample": 0.1, "learning_rate": 0.2}),
+    ("tall_regression", "hessboost-rounded", {"subsample": 0.1, "learning_rate": 0.2}),
+    ("covertype_binary", "hessboost-rounded", {"subsample": 0.2, "learning_rate": 0.2}),
+]
+
+
+def fit_seconds(data, setting, repeats, **extra):
+    return harness.best_time(lambda: ENGINES[PRODUCT](data, setting, **extra), repeats)
+
+
+def fit_beside_another(size, setting, barrier):
+    data = datasets.generate("binary", *size, n_test=10)
+    fit = partial(ENGINES[PRODUCT], data, setting)
+    n_fits = max(2, round(3 / harness.timed(fit)[1]))
+    barrier.wait()
+    return harness.timed(lambda: [fit() for _ in range(n_fits)])[1] / n_fits
+
+
+def threads(options):
+    """Two fits at once are each fairly due twice the time that one takes alone."""
+    setting, rows = Setting(options.threads), []
+    context = multiprocessing.get_context("spawn")
+    for size in SIZES:
+        data = datasets.generate("binary", *size, n_test=10)
+        one, many = (fit_seconds(data, each, options.repeats) for each in (Setting(1), setting))
+        with context.Manager() as manager, ProcessPoolExecutor(2, context) as pool:
+            barrier = manager.Barrier(2)
+            futures = [pool.submit(fit_beside_another, size, setting, barrier) for _ in range(2)]
+            together = sum(future.result() for future in futures) / 2
+        times = map(harness.format_seconds, (one, many))
+        rows.append(
+            [f"{size[0]:,} x {size[1]}", *times, f"{one / many:.2f}x", f"{together / (2 * many):.2f}"]
+        )
+    header = [
+        "Table",
+        "One thread",
+        f"{options.threads} threads",
+        "Speed-up",
+        "Two fits at once, to fair share",
+    ]
+    harness.print_table(header, rows)
+
+
+def growth(options):
+    def seconds(rows, features, rounds):
+        data = datasets.generate("binary", rows, features, n_test=10)
+        return fit_seconds(data, Setting(options.threads, rounds), options.repeats)
+
+    base = seconds(**BASE_JOB)
+    rows = [
+        [name, f"{seconds(**BASE_JOB | {name: 10 * size}) / base:.1f}x"] for name, size in BASE_JOB.items()
+    ]
+    harness.print_table(["Ten times the", "Time"], rows)
+
+
+def accuracy(options):
+    """The rounds are the fewest that reach the peer's test loss, found from one longer fit."""
+    setting, rows = Setting(options.threads), []
+    for shape, peer, extra in SAMPLED_FITS:
+        if options.data is None and datasets.SHAPES[shape].size is None:
+            continue
+        data = datasets.load(shape, options.data)
+        fitted, peer_seconds = harness.timed(partial(ENGINES[peer], data, setting))
+        goal = data.test_loss(fitted.predict(data.X_test))
+        longer = ENGINES[PRODUCT](data, replace(setting, rounds=200), **extra).model
+        stages = longer.staged_predict if data.task == "regression" else longer.staged_predict_proba
+        rounds = next(n for n, stage in enumerate(stages(data.X_test), 1) if data.test_loss(stage) <= goal)
+        seconds = fit_seconds(data, replace(setting, rounds=rounds), options.repeats, **extra)
+        times = map(harness.format_seconds, (peer_seconds, seconds))
+        settings = [str(extra["subsample"]), str(extra["learning_rate"]), str(rounds)]
+        rows.append([shape, *settings, *times, f"{peer_seconds / seconds:.1f}x"])
+    harness.print_table(["Shape", "subsample", "Rate", "Rounds", "Peer", "fastgbdt", "Speed-up"], rows)
+
+
+TOPICS = {topic.__name__: topic for topic in (threads, growth, accuracy)}
+
+
+def main():
+    parser = harness.argument_parser(__doc__)
+    parser.add_argument("--topics", nargs="+", choices=TOPICS, default=list(TOPICS))
+    options = parser.parse_args()
+    harness.print_setup(options.threads)
+    for name in options.topics:
+        TOPICS[name](options)
+
+
+if __name__ == "__main__":
+    main()
