@@ -5,10 +5,10 @@ float64 running sums, which hold whole numbers below 2^53 and so add and subtrac
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastgbdt._memory cimport Memory
-from fastgbdt._partition cimport Partition, Span, list_of, span_of
+from fastgbdt._partition cimport Partition, list_of, span_of
 from fastgbdt._platform cimport prefetch
 from fastgbdt._rounding cimport (
     COUNT_BITS,
@@ -44,7 +44,7 @@ cdef enum:
     # Cells for a column of bytes. A fixed number makes each column's offset a constant, which is a sixth
     # faster; at 256, all columns' low bins would share cache sets.
     BYTE_CELLS = 264
-    AHEAD = 24  # rows
+    AHEAD = 56  # rows; one that is not prefetched takes ten times as long
     FLUSHED = 1 << 30  # in a column's load: its sums are no longer empty
 
 BYTE_COLUMN_CELLS = BYTE_CELLS
@@ -69,6 +69,12 @@ cdef inline void add_some(cell_t** cells, const uint8_t** codes, cell_t word, Py
     codes[0] += n
 
 
+cdef inline void prefetch_row(const Strip* strip, Py_ssize_t row, const cell_t* words) noexcept nogil:
+    prefetch(strip.codes + row * strip.row_bytes)
+    prefetch(strip.codes + row * strip.row_bytes + strip.n_columns - 1)
+    prefetch(words + row)
+
+
 cdef void add_byte_rows(
     Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* first_cell
 ) noexcept nogil:
@@ -76,11 +82,10 @@ cdef void add_byte_rows(
     cdef cell_t* cells
     cdef cell_t word
     cdef Py_ssize_t i
+    for i in range(min(n, AHEAD)):
+        prefetch_row(&strip, rows[i], words)
     for i in range(n):
-        codes = strip.codes + rows[i + AHEAD] * strip.row_bytes
-        prefetch(codes)
-        prefetch(codes + strip.n_columns - 1)
-        prefetch(words + rows[i + AHEAD])
+        prefetch_row(&strip, rows[i + AHEAD], words)
         codes, word, cells = strip.codes + rows[i] * strip.row_bytes, words[rows[i]], first_cell
         # Runs of constant length unroll fully. A strip has at most 32 columns.
         if strip.n_columns & 32:
@@ -104,8 +109,7 @@ cdef void add_short_rows(
     cdef cell_t word
     cdef Py_ssize_t i, j
     for i in range(n):
-        prefetch(strip.codes + rows[i + AHEAD] * strip.row_bytes)
-        prefetch(words + rows[i + AHEAD])
+        prefetch_row(&strip, rows[i + AHEAD], words)
         codes, word = <const uint16_t*>(strip.codes + rows[i] * strip.row_bytes), words[rows[i]]
         for j in range(strip.n_columns):
             add(cells + columns[j].first_cell + codes[j], word)
@@ -334,29 +338,35 @@ cdef class HistogramBuilder:
         """Add `n_rows` of the node's rows, after the first `skip`, to the thread's packed cells."""
         cdef int64_t* cells = self.packed + thread * self.packed_size
         cdef int32_t* loads = self.loads + thread * self.most_columns
-        cdef const int32_t* rows
+        cdef int32_t rows[MOST_ROWS_IN_CELL + AHEAD]
         cdef bint may_overflow = n_rows > MOST_ROWS_IN_CELL
-        cdef Py_ssize_t segment, n
-        cdef int i, crowd
-        cdef Span span
+        cdef Py_ssize_t i, n, taken, n_segments, segment = 0
+        cdef int crowd
         memset(loads, 0, strip.n_columns * sizeof(int32_t))
-        for segment in range(self.partition.n_segments):
-            span, rows = span_of(self.partition, self.node, segment)[0], list_of(self.partition, self.node, segment)
-            while skip < span.count and n_rows:
-                n = min(span.count - skip, n_rows, MOST_ROWS_IN_CELL)
-                # A load bounds the rows in a column's fullest cell. Evenly filled columns are seldom flushed.
-                for i in range(strip.n_columns if may_overflow else 0):
-                    crowd = <int>min(n, self.columns[strip.first_column + i].crowd)
-                    if loads[i] % FLUSHED + crowd > MOST_ROWS_IN_CELL:
-                        self.flush(strip, strip.first_column + i, out, thread)
-                    loads[i] += crowd
-                if self.rounder.layout == WIDE:
-                    add_strip_rows(self, strip, rows + skip, n, <pair*>cells)
-                else:
-                    add_strip_rows(self, strip, rows + skip, n, cells)
-                skip += n
-                n_rows -= n
-            skip = max(0, skip - span.count)
+        while n_rows:
+            # The segments' lists are joined, so that prefetching runs on from one to the next.
+            n, n_segments = 0, 0
+            while n < min(n_rows, MOST_ROWS_IN_CELL):
+                taken = span_of(self.partition, self.node, segment).count - skip
+                if taken <= 0:
+                    segment, skip = segment + 1, -taken
+                    continue
+                taken = min(taken, min(n_rows, MOST_ROWS_IN_CELL) - n)
+                memcpy(&rows[n], list_of(self.partition, self.node, segment) + skip, taken * sizeof(int32_t))
+                n, skip, n_segments = n + taken, skip + taken, n_segments + 1
+            for i in range(AHEAD):
+                rows[n + i] = rows[n - 1]
+            # A load bounds the rows in a column's fullest cell. Evenly filled columns are seldom flushed.
+            for i in range(strip.n_columns if may_overflow else 0):
+                crowd = <int>min(n, n_segments * self.columns[strip.first_column + i].crowd)
+                if loads[i] % FLUSHED + crowd > MOST_ROWS_IN_CELL:
+                    self.flush(strip, <int>(strip.first_column + i), out, thread)
+                loads[i] += crowd
+            if self.rounder.layout == WIDE:
+                add_strip_rows(self, strip, &rows[0], n, <pair*>cells)
+            else:
+                add_strip_rows(self, strip, &rows[0], n, cells)
+            n_rows -= n
 
     cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil:
         """Move a column's packed cells into its features' running sums."""

@@ -16,7 +16,7 @@ cdef extern from "_bitmap.h" nogil:
 
 
 cdef enum:
-    LIST_PADDING = 64  # loops that prefetch read this far past a list
+    LIST_PADDING = 64  # prefetching reads this far past a list
 
 ctypedef fused bin_t:
     uint8_t
@@ -54,7 +54,7 @@ cdef inline Py_ssize_t divide_bitmap(
     cdef uint64_t word, flagged
     memcpy(flags, sides, 256)
     for i in range(n_words):
-        prefetch(column + 64 * (i + 32))
+        prefetch(column + 64 * (i + 96))
         word = rows[i]
         flagged = rows_flagged(word, column + 64 * i, flags)
         left[i], right[i] = flagged, word ^ flagged
