@@ -92,11 +92,12 @@ def _fit_split(model, frame, seed):
 
 def sparse_matrices(options):
     """Each engine that takes a sparse matrix, in a process of its own."""
-    rows = []
     for name in [*(["review_polarity"] if options.data else []), "generated"]:
-        for engine in options.sparse_engines:
-            rows.append([name, engine, *harness.in_fresh_process(_fit_sparse, name, engine, options)])
-    print_table(["Sparse set", "Engine", "Fit", "Extra memory", "Bytes an entry", "Test loss"], rows, 2)
+        rows = [
+            [name, engine, *harness.in_fresh_process(_fit_sparse, name, engine, options)]
+            for engine in options.sparse_engines
+        ]
+        print_table(["Sparse set", "Engine", "Fit", "Extra memory", "Bytes an entry", "Test loss"], rows, 2)
 
 
 def _sparse_set(name, options):
@@ -118,7 +119,8 @@ def _fit_sparse(name, engine, options):
 
     def fit(X, y):
         data = SimpleNamespace(task="binary", X=X, y=y, weight=None)
-        return ENGINES[engine](data, Setting(options.threads))
+        rounds = options.sparse_rounds if name == "generated" else Setting.rounds
+        return ENGINES[engine](data, Setting(options.threads, rounds))
 
     # A tiny fit first, so that imports are not timed.
     fit(X[:200, :10], y[:200])
@@ -134,6 +136,7 @@ def main():
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--topics", nargs="+", choices=TOPICS, default=list(TOPICS))
     parser.add_argument("--rows", type=int, default=1_000_000, help="generated rows; half as many if sparse")
+    parser.add_argument("--sparse-rounds", type=int, default=Setting.rounds, help="on the generated set")
     parser.add_argument("--sparse-engines", nargs="+", choices=ENGINES, default=SPARSE_ENGINES)
     options = parser.parse_args()
     harness.print_setup(options.threads, (*harness.PACKAGES, *LIBRARIES))

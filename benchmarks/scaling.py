@@ -14,7 +14,7 @@ BASE_JOB = {"rows": 100_000, "features": 30, "rounds": 100}
 SAMPLED_FITS = [
     ("tall_binary", "hessboost-rounded", {"subsample": 0.1, "learning_rate": 0.2}),
     ("tall_regression", "hessboost-rounded", {"subsample": 0.1, "learning_rate": 0.2}),
-    ("covertype_binary", "hessboost-rounded", {"subsample": 0.2, "learning_rate": 0.2}),
+    ("covertype_binary", "lightgbm-rounded", {"subsample": 0.2, "learning_rate": 0.2}),
 ]
 
 
