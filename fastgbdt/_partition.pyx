@@ -10,6 +10,7 @@ import numpy as np
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memset
 
+from fastgbdt._entries cimport first_from
 from fastgbdt._memory cimport Memory
 from fastgbdt._row_sets cimport (
     HAS_FAST_BITMAPS,
@@ -28,17 +29,6 @@ cdef enum:
     SMALLEST_SEGMENT = 2048
     MOST_SPANS = 1 << 23
     MOST_BITMAPS = 48  # a node with less than one part in this many of the rows splits faster as a list
-
-
-cdef inline Py_ssize_t first_at_least(const int32_t* values, Py_ssize_t n, Py_ssize_t bound) noexcept nogil:
-    cdef Py_ssize_t low = 0, middle
-    while low < n:
-        middle = (low + n) // 2
-        if values[middle] < bound:
-            low = middle + 1
-        else:
-            n = middle
-    return low
 
 
 cdef inline Span extent(Partition partition, Py_ssize_t segment) noexcept nogil:
@@ -64,8 +54,8 @@ cdef void reset_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
     cdef uint64_t* bitmap = bitmap_of(partition, 0, segment)
     cdef const int32_t* sample = partition.sample
     if sample:
-        first = first_at_least(sample, partition.sample_size, whole.start)
-        n = first_at_least(sample, partition.sample_size, whole.start + n) - first
+        first = first_from(sample, 0, partition.sample_size, whole.start)
+        n = first_from(sample, 0, partition.sample_size, whole.start + n) - first
         for i in range(n):
             rows[i] = sample[first + i]
         if bitmap:
@@ -113,8 +103,8 @@ cdef Py_ssize_t divide_sparse(
     cdef const int32_t* rows = NULL
     if n:
         rows = &partition.entry_rows[start]
-    cdef Py_ssize_t first = first_at_least(rows, n, whole.start)
-    cdef Py_ssize_t i, last = first_at_least(rows, n, whole.start + whole.count)
+    cdef Py_ssize_t first = first_from(rows, 0, n, whole.start)
+    cdef Py_ssize_t i, last = first_from(rows, 0, n, whole.start + whole.count)
     cdef uint8_t marked_sides[256]
     cdef uint8_t zero_side = sides[partition.features[feature].zero_bin]
     marked_sides[0], marked_sides[1] = zero_side, not zero_side
@@ -123,7 +113,7 @@ cdef Py_ssize_t divide_sparse(
     # A node with few rows looks each of them up, and one with many goes through the entries.
     if partition.holdings[node].is_listed and 16 * n_own < last - first:
         for i in range(n_own):
-            entry = first + first_at_least(rows + first, last - first, own[i])
+            entry = first_from(rows, first, last, own[i])
             if entry < last and rows[entry] == own[i]:
                 partition.marks[own[i]] = sides[partition.entry_bins[start + entry]] != zero_side
         n_left = divide(partition, node, segment, partition.marks, marked_sides)

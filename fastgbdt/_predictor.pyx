@@ -10,6 +10,7 @@ from libc.math cimport NAN
 from libc.string cimport memset
 
 from fastgbdt._columns cimport Columns, widen
+from fastgbdt._entries cimport first_from
 
 cdef object asarray = np.asarray, empty = np.empty, DOUBLE = np.dtype(np.float64), INDEX = np.dtype(np.intp)
 cdef double NANOSECONDS_A_THREAD = 30e3  # less work than this does not repay waking one
@@ -184,20 +185,6 @@ cdef inline double entry_value(const Job* job, Py_ssize_t entry) noexcept nogil:
     cdef double value
     widen(job.columns, NULL, entry, 1, &value)
     return value
-
-
-cdef inline Py_ssize_t first_from(
-    const int32_t* indices, Py_ssize_t low, Py_ssize_t high, Py_ssize_t row
-) noexcept nogil:
-    """The first entry from `low` whose index is at least `row`, or else `high`."""
-    cdef Py_ssize_t middle
-    while low < high:
-        middle = (low + high) // 2
-        if indices[middle] < row:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 def order_keys(const double[::1] values):

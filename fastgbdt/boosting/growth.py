@@ -57,7 +57,7 @@ class TreeGrower:
     ) -> None:
         self.shard, self.settings = shard, settings
         loss, weights = shard.loss.loss, shard.loss.weights
-        n_rows = shard.team.reducer.locate(shard.partition.n_rows)[1]
+        n_rows = shard.loss.n_all_rows
         self.is_newton = settings.step == "newton" and loss.has_curvature
         self.gradients = np.empty_like(shard.scores)
         # Without these, the tree is a least-squares fit: a row's hessian is its weight.
@@ -65,7 +65,7 @@ class TreeGrower:
         self.sampler = Sampler(shard, settings) if settings.subsample < 1 else None
         self.is_small = n_rows <= FEW_ROWS
         self.wide_words = np.zeros(loss.n_outputs, bool) if wide_words is None else wide_words.copy()
-        self.least_hessian = self._least_hessian(n_rows)
+        self.least_hessian = self._least_hessian()
         limits = Limits(
             settings.l1_regularization,
             settings.l2_regularization,
@@ -82,7 +82,7 @@ class TreeGrower:
         tiling = tile_table(shard.partition.binned, shard.partition.segment_size, shard.team.n_threads)
         self.grower = Grower(shard.partition, tiling, weights, limits, chooser, constraints.signs)
 
-    def _least_hessian(self, n_rows: int) -> float:
+    def _least_hessian(self) -> float:
         if self.settings.min_child_weight is not None:
             return self.settings.min_child_weight
         loss = self.shard.loss
@@ -92,7 +92,8 @@ class TreeGrower:
         if all(loss.reducer.gather(bool((loss.weights == loss.weights.round()).all()))):
             return least  # these weights count rows
         # The geometric mean, which a few huge weights do not move.
-        return least * float(_math.exp(np.array([loss.total(_math.log(loss.weights)) / n_rows]))[0])
+        mean_log = loss.total(_math.log(loss.weights)) / loss.n_all_rows
+        return least * float(_math.exp(np.array([mean_log]))[0])
 
     def update_gradients(self) -> None:
         self.shard.fill_gradients(self.gradients, self.hessians)

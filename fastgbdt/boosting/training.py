@@ -72,7 +72,7 @@ class Training:
             settings.key(Purpose.BINNING),
             reducer,
         )
-        most_nodes, team = count_nodes(settings, reducer.locate(source.n_rows)[1]), Team(n_threads, reducer)
+        most_nodes, team = count_nodes(settings, training.loss.n_all_rows), Team(n_threads, reducer)
 
         def make_shard(part: Part) -> Shard:
             rows = source if part is training else open_source(part.table, part.rows, n_threads)
