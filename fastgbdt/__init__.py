@@ -20,6 +20,7 @@ _HOMES = {
     "Model": "model",
     "convert": "convert",
     "load": "model",
+    "show_versions": "versions",
 }
 __all__ = list(_HOMES)
 

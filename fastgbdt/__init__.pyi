@@ -1,6 +1,16 @@
 from fastgbdt.convert import convert
 from fastgbdt.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from fastgbdt.model import Model, load
+from fastgbdt.versions import show_versions
 
-__all__ = ["GBDTClassifier", "GBDTRanker", "GBDTRegressor", "GBDTSurvival", "Model", "convert", "load"]
+__all__ = [
+    "GBDTClassifier",
+    "GBDTRanker",
+    "GBDTRegressor",
+    "GBDTSurvival",
+    "Model",
+    "convert",
+    "load",
+    "show_versions",
+]
 __version__: str

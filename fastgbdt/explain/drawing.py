@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-try:
+from fastgbdt.extras import needs_extra
+
+with needs_extra("plot"):
     from matplotlib import cm, colors, dates, pyplot
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
-except ImportError as error:
-    raise ImportError('Plots need matplotlib: pip install "fastgbdt[plot]"') from error
 
 __all__ = ["Axes", "cm", "colors", "dates"]
 

@@ -16,6 +16,7 @@ from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.explain import labels
 from fastgbdt.explain.dependence import average_scores, choose_grid
 from fastgbdt.explain.shapley import TreeShap, as_scipy
+from fastgbdt.extras import needs_extra
 from fastgbdt.parallel.threads import count_threads
 
 
@@ -65,10 +66,8 @@ class Explainer:
 
     def explanation(self, X: Any, n_jobs: int | None = None) -> Any:
         """A ``shap.Explanation``: ``data`` holds numbers to plot by, and ``display_data`` what to print."""
-        try:
+        with needs_extra("shap"):
             import shap
-        except ImportError as error:
-            raise ImportError('explain needs the shap package: pip install "fastgbdt[shap]"') from error
         values, data = self.shap_values(X, n_jobs), _as_matrix(self.read_columns(X, n_jobs))
         others = {i: column for i, column in enumerate(self.schema.columns) if column.kind != "number"}
         display = data.astype(object) if others else None

@@ -8,14 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from fastgbdt import __version__
 from fastgbdt.data.schema import Column, Feature, Schema
 from fastgbdt.export.ensemble import ensemble_attributes
+from fastgbdt.extras import needs_extra
 from fastgbdt.links import get_link
 from fastgbdt.trees.forest import Forest
 
-try:
+with needs_extra("onnx"):
     import onnx
     from onnx import helper, numpy_helper
-except ImportError as error:
-    raise ImportError('ONNX export needs the onnx package: pip install "fastgbdt[onnx]"') from error
 
 # Version 5 of the machine-learning operators is the first whose trees work in float64 throughout.
 _OPSETS = {"": 21, "ai.onnx.ml": 5}

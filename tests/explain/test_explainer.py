@@ -78,7 +78,7 @@ def test_shap_draws_an_explanation(model, frame, pyplot):
 
 def test_a_missing_extra_names_its_install_command(model, frame, monkeypatch):
     monkeypatch.setitem(sys.modules, "shap", None)
-    with pytest.raises(ImportError, match=r'pip install "fastgbdt\[shap\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[shap\]"'):
         model.explain(frame)
 
 

@@ -106,4 +106,4 @@ def test_bad_requests_are_refused(model, frame, pyplot):
 def test_a_missing_extra_names_its_install_command():
     code = "import sys; sys.modules['matplotlib'] = None; from fastgbdt.explain import plots"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert 'pip install "fastgbdt[plot]"' in result.stderr
+    assert 'pip install ".[plot]"' in result.stderr
