@@ -10,6 +10,7 @@ from fastgbdt import _storage
 from fastgbdt._tree import FEATURE
 from fastgbdt.bins.edges import Binning
 from fastgbdt.bins.sources import Indices, Source, SparseSource, starts_of
+from fastgbdt.data.space import Space
 
 NONE = -1
 CELL_MULTIPLE = 8  # the widest vector, so that histograms have one layout on every instruction set
@@ -44,21 +45,24 @@ class BinnedTable:
     feature_decodings: Indices  # the feature's row of `decodings`, or NONE if it is alone
     decodings: NDArray[np.uint8]
     entries: Entries
+    space: Space  # where the columns are, and their copy by row is to go
 
 
 def round_up_cells(n_cells: Any) -> Any:
     return -(-n_cells // CELL_MULTIPLE) * CELL_MULTIPLE
 
 
-def bin_table(source: Source, binning: Binning, n_threads: int, *, bundle: bool) -> BinnedTable:
+def bin_table(source: Source, binning: Binning, space: Space, n_threads: int, *, bundle: bool) -> BinnedTable:
     features = _describe_features(binning)
     dense = np.flatnonzero(binning.may_split & source.is_dense).astype(np.int32)
     is_short = features["n_bins"][dense].max(initial=0) > 255
-    columns = np.empty((len(dense), source.n_rows), np.uint16 if is_short else np.uint8)
+    # The tiles are read at random and these in order, so the tiles have the first claim on memory.
+    tile_bytes = len(dense) * source.n_rows * (1 + int(is_short)) * bundle
+    columns = space.empty((len(dense), source.n_rows), np.uint16 if is_short else np.uint8, tile_bytes)
     source.fill(dense, binning.edges, binning.edge_starts, columns)
     most_codes = min(256, source.n_rows // ROWS_PER_CODE) if bundle and not is_short else 0
     bundles = _bundle_columns(columns, dense, features["n_bins"], most_codes, n_threads)
-    columns.resize((len(bundles), source.n_rows), refcheck=False)
+    columns = space.shorten(columns, len(bundles))
 
     feature_columns, feature_decodings = np.full((2, len(features)), NONE, np.int32)
     decodings = np.zeros((len(dense), 256), np.uint8)
@@ -71,8 +75,9 @@ def bin_table(source: Source, binning: Binning, n_threads: int, *, bundle: bool)
             n_decodings += len(members)
     entries = _sparse_entries(source, binning)
     return BinnedTable(
-        source.n_rows, features, columns, bundles, feature_columns, feature_decodings, decodings, entries
-    )
+        source.n_rows, features, columns, bundles, feature_columns, feature_decodings, decodings, entries,
+        space,
+    )  # fmt: skip
 
 
 def _describe_features(binning: Binning) -> NDArray[Any]:

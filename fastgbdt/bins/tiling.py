@@ -109,7 +109,7 @@ def _dense_tiles(binned: BinnedTable, columns: NDArray[Any], n_threads: int) -> 
         # Padding a nearly full row keeps it within one cache line.
         row_bytes = (stop - start) * item_size
         row_bytes = TILE_BYTES if row_bytes >= TILE_BYTES * 7 // 8 else row_bytes
-        space = np.empty(binned.n_rows * row_bytes + TILE_BYTES, np.uint8)
+        space = binned.space.empty((binned.n_rows * row_bytes + TILE_BYTES,), np.uint8)
         aligned = space[-space.ctypes.data % TILE_BYTES :][: binned.n_rows * row_bytes]
         codes = aligned.view(binned.columns.dtype).reshape(binned.n_rows, row_bytes // item_size)
         _storage.fill_tile(binned.columns[start:stop], codes, n_threads if codes.size > 100_000 else 1)

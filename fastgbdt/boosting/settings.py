@@ -40,6 +40,7 @@ class Settings:
     categorical_features: Any = "from_dtype"
     monotonic_cst: Any = None
     interaction_cst: Any = None
+    memory_limit: float | None = None  # bytes; None: a share of what is free
     seed: int = 0
 
     def key(self, purpose: Purpose, *numbers: int) -> int:

@@ -18,6 +18,7 @@ from fastgbdt.boosting.preparation import Dataset, Part, first_scores, prepare
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Shard
 from fastgbdt.boosting.steps import leaf_values, prune, watching_descent
+from fastgbdt.data.space import Space
 from fastgbdt.losses import Loss
 from fastgbdt.model import Model
 from fastgbdt.parallel.reducer import ALONE, Reducer
@@ -73,10 +74,11 @@ class Training:
             reducer,
         )
         most_nodes, team = count_nodes(settings, training.loss.n_all_rows), Team(n_threads, reducer)
+        space = Space(settings.memory_limit)
 
         def make_shard(part: Part) -> Shard:
             rows = source if part is training else open_source(part.table, part.rows, n_threads)
-            binned = bin_table(rows, binning, n_threads, bundle=part is training)
+            binned = bin_table(rows, binning, space, n_threads, bundle=part is training)
             return Shard(binned, part.loss, first_scores(part, start, n_threads), most_nodes, team)
 
         self.shard = make_shard(training)

@@ -1,5 +1,6 @@
 """Features in the form that kernels read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,3 +29,5 @@ class Table:
     values: NDArray[Any] | tuple[NDArray[Any], ...] | SparseMatrix
     n_rows: int
     n_features: int
+    # Gives a column that is derived from these a place to stay, which need not be memory.
+    keep: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray

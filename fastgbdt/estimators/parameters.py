@@ -97,6 +97,9 @@ class Parameters:
     time_limit: float | None = parameter(
         None, real("(0, inf)"), None,
         help="The seconds after which no further round starts.")
+    memory_limit: float | None = parameter(
+        None, real("[0, inf)"), None,
+        help="The bytes of bins to hold in memory. The rest go to disk. None is half of what is free.")
     n_jobs: int | None = parameter(
         None, integer(-math.inf), None,
         help="Threads for fitting and predicting. None is every usable core, and -2 all but one.")

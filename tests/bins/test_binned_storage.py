@@ -83,3 +83,12 @@ def test_constant_columns_fill_bundles_of_bounded_size():
     training = start(X, X[:, 650], max_iter=1)
     assert [len(bundle.features) for bundle in training.shard.partition.binned.bundles] == [256, 256, 188]
     assert training.run().forest.nodes["feature"][0] == 650
+
+
+@pytest.mark.parametrize("memory_limit", [0, 350_000])
+@pytest.mark.parametrize("max_bins", [255, 400])
+def test_mapped_bins_give_the_same_model(memory_limit, max_bins):
+    X, y = mixed_table(20_000)
+    mapped = start(X, y, max_iter=5, max_bins=max_bins, memory_limit=memory_limit, n_threads=2)
+    assert not mapped.shard.partition.binned.columns.base.flags.owndata
+    assert fingerprint(mapped.run()) == fingerprint(fit(X, y, max_iter=5, max_bins=max_bins))
