@@ -1,0 +1,225 @@
+"""A table on disk, whose columns have one type each however many files it is in."""
+
+import codecs
+import copy
+import difflib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fastgbdt.data.files import text
+from fastgbdt.data.files.parts import Part, TextOptions, dataset_parts, naming, path_parts
+from fastgbdt.data.files.survey import Sighting, Survey
+from fastgbdt.data.files.text import Reading, Spelling
+from fastgbdt.data.schema import Column
+
+_BATCH_CELLS = 2**22
+_KIND_TYPES = {"timestamp": text.TIMESTAMP, "zoned timestamp": text.ZONED, "duration": text.DURATION}
+
+
+def open_files(
+    source: Any,
+    *,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    date_format: str | None = None,
+    missing: Iterable[str] = (),
+    text: Iterable[str] = (),
+) -> "Files":
+    """Open a Parquet or CSV file, a folder of them, or a pyarrow dataset. Only headers are read.
+
+    The options are for CSV. The separator ``sep`` and the ``decimal`` mark are found from the first lines
+    unless given. ``date_format`` is as for ``strptime``, ``missing`` adds spellings of a missing value, and
+    ``text`` names columns that hold categories whatever they look like.
+    """
+    if isinstance(source, Files):
+        return source
+    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
+        raise ValueError(f"`sep` must be one ASCII character, not {sep!r}.")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"`decimal` must be '.' or ',', not {decimal!r}.")
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f"`encoding` must be a name such as utf-8 or cp1252, not {encoding!r}.") from None
+    encoding = codecs.lookup(encoding).name.removesuffix("-sig")
+    options = TextOptions(sep, encoding, decimal, date_format, tuple(_listed(missing)))
+    if isinstance(source, str | os.PathLike):
+        files = Files(os.fspath(source), path_parts(Path(source).expanduser(), options), options)
+    elif hasattr(source, "get_fragments"):
+        files = Files("the dataset", dataset_parts(source), options)
+    else:
+        raise TypeError(f"Expected a path or a pyarrow dataset, not {type(source).__name__}.")
+    return files.as_text(_listed(text))
+
+
+def _listed(words: Iterable[str]) -> list[str]:
+    return [words] if isinstance(words, str) else list(words)
+
+
+class Files:
+    """What ``open_files`` returns. It holds no file open, and can be read any number of times."""
+
+    def __init__(self, name: str, parts: list[Part], options: TextOptions) -> None:
+        self.name = name
+        self.names = tuple(parts[0].types)
+        self._parts, self._options = parts, options
+        self._readings: dict[str, Reading] = {}
+        self._n_rows: int | None = None
+        for part in parts[1:]:
+            _check_same_columns(part, parts[0])
+
+    @property
+    def paths(self) -> list[str]:
+        return [part.name for part in self._parts]
+
+    @property
+    def is_columnar(self) -> bool:
+        """Whether a few columns can be read without parsing the others, as in Parquet."""
+        return all(part.n_rows is not None for part in self._parts)
+
+    def require(self, columns: Iterable[str]) -> None:
+        """Raise an error, with a suggestion, unless all these columns exist."""
+        absent = [name for name in columns if name not in self._parts[0].types]
+        if not absent:
+            return
+        folded = {name.casefold(): name for name in self.names}
+        close = difflib.get_close_matches(str(absent[0]).casefold(), folded, 1)
+        listing = ", ".join(repr(name[:60]) for name in self.names[:10]) + ", ..." * (len(self.names) > 10)
+        hint = f"Did you mean {folded[close[0]]!r}?" if close else f"Its columns are {listing}."
+        more = f", nor {len(absent) - 1} more that are needed" if len(absent) > 1 else ""
+        raise ValueError(f"There is no column {absent[0]!r} in {self.name}{more}. {hint}")
+
+    def like(self, columns: Iterable[Column]) -> "Files":
+        """These files, with text read as the types of a model's columns. Those it lacks are passed over."""
+        columns = list(columns)
+        names = [str(column.name) for column in columns]
+        if all(column.name is None for column in columns):
+            names = list(self.names)
+        return self._with({name: _reading(column) for name, column in zip(names, columns, strict=False)})
+
+    def as_text(self, columns: Sequence[str], verbatim: bool = False) -> "Files":
+        """These files, with the columns of CSV left as text: if ``verbatim``, with padding and NA too."""
+        self.require(columns)
+        return self._with(dict.fromkeys(columns, Reading(text.TEXT, is_verbatim=verbatim)))
+
+    def with_empty_rows(self) -> "Files":
+        """These files, in which a CSV row of empty cells counts as a row, as it must when predicting."""
+        files = self._with({})
+        files._options, files._n_rows = self._options._replace(keep_empty_rows=True), None
+        return files
+
+    def _with(self, readings: dict[str, Reading]) -> "Files":
+        files = copy.copy(self)
+        files._readings = self._readings | readings
+        return files
+
+    def count_rows(self) -> int:
+        """Free for Parquet, and for CSV once it has been read."""
+        counts = [part.n_rows for part in self._parts if part.n_rows is not None]
+        if len(counts) == len(self._parts):
+            return sum(counts)
+        if self._n_rows is None:
+            return sum(len(table) for _, _, table in self._tables(self.names[:1]))
+        return self._n_rows
+
+    def schema(self, columns: Sequence[str] | None = None) -> Any:
+        """The columns' Arrow types. Settling those of CSV takes one pass over the files, the first time."""
+        columns = self.names if columns is None else columns
+        self.require(columns)
+        unsettled = [name for name in columns if self._is_text(name) and name not in self._readings]
+        if unsettled:
+            self._survey(unsettled)
+        return pa.schema([(name, self._type(name)) for name in columns])
+
+    def batches(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> Iterator[Any]:
+        """The rows in order, as record batches of ``schema(columns)``. None is empty or over ``n_rows``."""
+        schema = self.schema(columns)
+        for part, first_row, table in self._tables(schema.names, n_rows):
+            arrays = [self._typed(table.column(field.name), field, part, first_row) for field in schema]
+            yield from pa.table(arrays, schema=schema).combine_chunks().to_batches(n_rows)
+
+    def read(self, columns: Sequence[str] | None = None) -> Any:
+        """All the rows, as one pyarrow table."""
+        return pa.Table.from_batches(self.batches(columns), self.schema(columns))
+
+    def _tables(self, columns: Sequence[str], n_rows: int | None = None) -> Iterator[tuple[Part, int, Any]]:
+        """The columns as they are stored, with their part and where they start in it."""
+        n_rows = n_rows or min(max(_BATCH_CELLS // max(len(columns), 1), 256), 2**18)
+        total = 0
+        for part in self._parts:
+            first_row = 0
+            with naming(part.name):
+                for table in filter(len, part.tables(columns, n_rows, self._options)):
+                    yield part, first_row, table
+                    first_row += len(table)
+            total += first_row
+        self._n_rows = total
+
+    def _is_text(self, name: str) -> bool:
+        return self._parts[0].types[name] is None
+
+    def _spelling(self, part: Part) -> Spelling:
+        return Spelling(part.decimal, self._options.date_format, text.MISSING.union(self._options.missing))
+
+    def _survey(self, columns: list[str]) -> None:
+        surveys = [Survey(name) for name in columns]
+        for part, first_row, table in self._tables(columns):
+            for survey, values in zip(surveys, table.columns, strict=True):
+                survey.add(values, self._spelling(part), part.name, first_row)
+        self._readings |= {survey.name: Reading(survey.settle()) for survey in surveys}
+
+    def _type(self, name: str) -> Any:
+        if self._is_text(name):
+            return self._readings[name].type
+        common = self._parts[0].types[name]
+        for part in self._parts[1:]:
+            if part.types[name] != common:
+                common = _common_type(common, part.types[name], name, part)
+        return common
+
+    def _typed(self, values: Any, field: Any, part: Part, first_row: int) -> Any:
+        if not self._is_text(field.name):
+            with naming(part.name):
+                return values if values.type == field.type else values.cast(field.type)
+        try:
+            return text.convert(values, self._readings[field.name], self._spelling(part))
+        except text.BadValue as bad:
+            option = "date_format" if pa.types.is_timestamp(field.type) else "decimal"
+            raise ValueError(
+                f"Column {field.name!r} must hold {text.WORDS[field.type]}, but "
+                f"{Sighting(bad.value, first_row + bad.row, part.name)}. Correct it, add it to `missing`, or "
+                f"set `{option}`."
+            ) from None
+
+
+def _reading(column: Column) -> Reading:
+    categories = column.categories
+    if column.all_missing:
+        return Reading(text.TEXT)
+    if categories is None or categories.dtype.kind not in "OUT":
+        return Reading(_KIND_TYPES.get(column.kind, text.FLOAT))
+    kept = frozenset(name for name in categories.tolist() if name in text.MISSING or name != name.strip())
+    return Reading(text.TEXT, kept)
+
+
+def _check_same_columns(part: Part, first: Part) -> None:
+    for one, other in ((part, first), (first, part)):
+        if extra := [name for name in one.types if name not in other.types]:
+            raise ValueError(f"{other.name} lacks the column {extra[0]!r}, which {one.name} has.")
+    if any((type is None) != (first.types[name] is None) for name, type in part.types.items()):
+        raise ValueError(f"{first.name} and {part.name} have different formats. Keep to Parquet or to CSV.")
+
+
+def _common_type(ours: Any, theirs: Any, name: str, part: Part) -> Any:
+    plain = [type.value_type if pa.types.is_dictionary(type) else type for type in (ours, theirs)]
+    try:
+        schemas = [pa.schema([(name, type)]) for type in plain]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        message = f"Column {name!r} has the type {theirs} in {part.name}, but {ours} in the parts before it."
+        raise ValueError(message) from None
