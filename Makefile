@@ -1,5 +1,8 @@
 # make demo    train beside scikit-learn
 # make test    lint, type-check and test; then test again with every index checked
+# make docs    build the manual into build/site
+# make dist    build an sdist and, from it, a manylinux wheel, into dist/
+# make test-dist   install those in clean environments, and try other compilers and processors
 # make bench   compare with the peers: DATA=<folder of real sets>, ARGS="--shapes all --threads 1"
 # make bench-accuracy DATA=<folder>   compare every library's defaults
 #
@@ -8,6 +11,7 @@
 PYTHON ?= python3
 VENV := .venv
 BENCH_VENV := .venv-bench
+DIST_VENV := .venv-dist
 BIN := $(VENV)/bin
 CHECKED := build/checked
 
@@ -27,13 +31,13 @@ BENCH_PYTHON = $(shell for python in $(PYTHON) python3.12 python3.13 python3.14 
 		"$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python; do \
 	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo "$$python" && break; done)
 
-.PHONY: demo test lint test-plain test-checked bench bench-accuracy clean
+.PHONY: demo test lint test-plain test-checked docs dist test-dist bench bench-accuracy clean
 .NOTPARALLEL:
 
 demo: $(VENV)/installed
 	$(BIN)/python -m benchmarks.demo
 
-test: lint test-plain test-checked
+test: lint docs test-plain test-checked
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check
@@ -51,6 +55,19 @@ test-checked: $(VENV)/installed-test
 	$(SANITIZER) FASTGBDT_CHECKED=1 PYTHONSAFEPATH=1 PYTHONPATH="$(CURDIR)/$(CHECKED)/lib" \
 		$(BIN)/python -m pytest -q --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS))
 
+docs: $(VENV)/installed-test
+	$(BIN)/mkdocs build --strict
+
+# auditwheel copies the OpenMP runtime into the wheel, under a name of its own.
+dist: $(DIST_VENV)/installed
+	rm -rf dist build/unrepaired *.egg-info
+	$(DIST_VENV)/bin/python -m build --outdir build/unrepaired
+	PATH="$(CURDIR)/$(DIST_VENV)/bin:$$PATH" auditwheel repair --strip --wheel-dir dist build/unrepaired/*.whl
+	mv build/unrepaired/*.tar.gz dist
+
+test-dist: dist
+	$(DIST_VENV)/bin/python -m pytest --durations=0 tests/distribution/check_*.py $(ARGS)
+
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m benchmarks.fit $(if $(DATA),--data "$(DATA)") $(ARGS)
 
@@ -58,10 +75,15 @@ bench-accuracy: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m benchmarks.accuracy $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(BENCH_VENV) build fastgbdt/_isa fastgbdt/*.so *.egg-info
+	rm -rf $(VENV) $(BENCH_VENV) $(DIST_VENV) build dist fastgbdt/_isa fastgbdt/*.so *.egg-info
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(DIST_VENV)/installed:
+	$(PYTHON) -m venv $(DIST_VENV)
+	$(DIST_VENV)/bin/python -m pip install -q "auditwheel>=6.4" build patchelf "pytest>=9"
+	touch $@
 
 $(BENCH_VENV)/bin/python:
 	$(or $(BENCH_PYTHON),$(error The peers need Python 3.12 or later: pass PYTHON=<interpreter>)) -m venv $(BENCH_VENV)
