@@ -1,5 +1,6 @@
 """Read the columns of pandas, polars, pyarrow and any other library that narwhals knows."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,14 +33,19 @@ def open_frame(X: Any) -> tuple[list[Any], int, NDArray[Any] | Callable[[int], A
         return X.columns.tolist(), len(X), _open_pandas(X)
     if nw.dependencies.is_polars_dataframe(X):
         return X.columns, len(X), X.to_series
-    if hasattr(X, "column_names") and hasattr(X, "column"):  # a pyarrow table or record batch
-        return X.column_names, len(X), X.column
+    if _is_arrow_frame(X):
+        return X.schema.names, len(X), X.column
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("A lazy frame holds no values yet. Collect it first.")
     if not isinstance(frame, nw.DataFrame):
         return None
     return frame.columns, len(frame), lambda position: frame[:, position].to_native()
+
+
+def _is_arrow_frame(X: Any) -> bool:
+    pyarrow = nw.dependencies.get_pyarrow()
+    return pyarrow is not None and isinstance(X, (pyarrow.Table, pyarrow.RecordBatch))
 
 
 def _open_pandas(frame: Any) -> Any:
@@ -53,16 +59,25 @@ def _open_pandas(frame: Any) -> Any:
     return [series for _, series in frame.items()].__getitem__
 
 
-def plain_columns(column: Callable[[int], Any], positions: Sequence[int]) -> tuple[NDArray[Any], ...] | None:
+def plain_columns(frame: Any, positions: Sequence[int]) -> tuple[NDArray[Any], ...] | None:
     """Columns of polars or pyarrow as arrays, with NaN for null, if all have plain types of number."""
-    arrays = []
-    for series in map(column, positions):
-        is_polars = hasattr(type(series), "to_physical")
-        declared = series.dtype if is_polars else series.type if hasattr(type(series), "type") else None
-        if str(declared).lower() not in _NUMBER_KINDS:
-            return None
-        arrays.append(series.to_numpy() if is_polars else np.asarray(series))
-    return tuple(arrays)
+    # Types go by class or by number: turning one into text takes longer than reading its column.
+    if nw.dependencies.is_polars_dataframe(frame):
+        dtypes, columns = frame.dtypes, frame.get_columns()
+        if all(type(dtypes[position]).__name__.lower() in _NUMBER_KINDS for position in positions):
+            return tuple([columns[position].to_numpy() for position in positions])
+    elif _is_arrow_frame(frame):
+        columns, plain = list(map(frame.column, positions)), _plain_arrow_types()
+        if all(column.type.id in plain for column in columns):
+            return tuple([column.to_numpy(zero_copy_only=False) for column in columns])
+    return None
+
+
+@functools.cache
+def _plain_arrow_types() -> frozenset[int]:
+    import pyarrow
+
+    return frozenset(pyarrow.type_for_alias(name).id for name in _NUMBER_KINDS)
 
 
 def _as_series(values: Any) -> "nw.Series[Any] | None":

@@ -60,9 +60,7 @@ class Reader:
             matrix = source.matrix._replace(absent_is_missing=True)
             source = open_table(Table(matrix, source.n_rows, source.n_columns))
         is_named = is_keyed or (self._has_names and source.names is not None)
-        places = (
-            self._match_names(source) if is_named else self._match_positions(source, hasattr(X, "columns"))
-        )
+        places = self._match_names(source) if is_named else self._match_positions(source, X)
         if self.is_identity and source.matrix is not None and places == range(source.n_columns):
             return Table(source.matrix, source.n_rows, source.n_columns)
         if self.is_identity and source.numbers is not None and (arrays := source.numbers(places)):
@@ -111,7 +109,7 @@ class Reader:
             raise ValueError(f"X lacks the columns {absent[:10]}{more}, which training had. {advice}.")
         return [given[key] for key in self._keys]
 
-    def _match_positions(self, source: Source, is_frame: bool) -> Sequence[int]:
+    def _match_positions(self, source: Source, X: Any) -> Sequence[int]:
         positions = range(self._n_columns)
         if source.n_columns != self._n_columns:
             raise ValueError(
@@ -119,9 +117,9 @@ class Reader:
                 "input."
             )
         if (
-            is_frame
-            and (source.names or self._has_names)
+            (source.names or self._has_names)
             and set(source.names or self._keys) == set(positions)
+            and hasattr(X, "columns")  # last, since pyarrow makes every column to answer
         ):
             warnings.warn(
                 "X has the column labels 0 to n-1 in another order than training had. In their own order "

@@ -104,7 +104,7 @@ def open_source(X: Any) -> Source:
     names = read_names(labels)
     if isinstance(values, np.ndarray):
         return _open_array(values)._replace(names=names)
-    return Source(n_rows, len(labels), values, names, numbers=functools.partial(plain_columns, values))
+    return Source(n_rows, len(labels), values, names, numbers=functools.partial(plain_columns, X))
 
 
 def read_names(labels: Iterable[Any]) -> tuple[Name, ...] | None:

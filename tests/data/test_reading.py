@@ -147,3 +147,18 @@ for X in ({"a": 1, "b": "x"}, {"a": [1], "b": ["x"]}, [[1, "x"]], np.array([[1, 
 assert not {"narwhals", "pandas", "scipy", "sklearn"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "form",
+    [lambda table: table, lambda table: table.combine_chunks().to_batches()[0], pl.from_arrow],
+    ids=["chunked table", "record batch", "polars"],
+)
+def test_plain_numbers_with_gaps_are_read_beside_columns_of_other_types(form):
+    reader = Reader(prepare(pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]}))[0])
+    part = pa.table({"extra": [[1], []], "b": pa.array([None, 2**24 + 1], "int32"), "a": np.float32([1, 2])})
+    table = pa.concat_tables([part, part]).slice(1)
+    expected = [[2, 2**24 + 1], [1, np.nan], [2, 2**24 + 1]]
+    assert_array_equal(as_matrix(reader.read(form(table))), expected)
+    with pytest.raises(TypeError, match="'a' holds durations"):
+        reader.read(form(table.set_column(2, "a", pa.array([1, 2, 3], pa.duration("ms")))))
