@@ -32,6 +32,10 @@ class Checkpoint(Callback):
 
     def on_start(self, training: Training) -> None:
         self._outer_error = sys.exception()
+        if training.reducer.rank == 0:
+            self._check_folder()
+
+    def _check_folder(self) -> None:
         if not os.path.isdir(folder := os.path.dirname(self.path) or "."):
             raise FileNotFoundError(f"The checkpoint's folder {folder!r} does not exist.")
 
@@ -46,7 +50,11 @@ class Checkpoint(Callback):
     def _save(self, training: Training) -> None:
         model = training.model()
         extras = {**model.extras, SIGNATURE: np.array([_signature(training)], np.int64)}
-        dataclasses.replace(model, extras=extras).save(self.path)
+        if training.reducer.rank == 0:
+            self._write(dataclasses.replace(model, extras=extras))
+
+    def _write(self, model: Model) -> None:
+        model.save(self.path)
 
     def load(self) -> Model | None:
         """The model last saved, or None if there is none."""
@@ -72,7 +80,7 @@ class SameFit(Callback):
 
 def _signature(training: Training) -> int:
     """A checksum of the scalar settings and of the state of the rows, however they are divided."""
-    settings = vars(training.settings) | {"max_iter": None}
+    settings = vars(training.settings) | {"max_iter": None, "memory_limit": None}
     scalars = [value for value in settings.values() if isinstance(value, int | float | str)]
     loss, scores = training.shard.loss, training.shard.scores
     sums = loss.total_weight, loss.total(scores.ravel()), loss.total(np.abs(loss.y - scores[0]).ravel())

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.data.categories import Codebook, distinct_values, merge_categories
-from fastgbdt.data.cells import Cells
+from fastgbdt.data.cells import CellKind, Cells
 from fastgbdt.data.sources import is_reordered, is_vector, open_source, read_column
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
@@ -64,7 +64,7 @@ def read_groups(values: Any, X: Any, name: str = "groups", reducer: Reducer = AL
     columns, _ = _read_columns(values, X, name)
     if len(columns) != 1:
         raise ValueError(f"{name} must hold one id a row, but has {len(columns)} columns.")
-    return Codebook(merge_categories(reducer.gather(distinct_values(columns[0])))).encode(columns[0])
+    return Codebook(_distinct_in_all_shards(columns[0], name, reducer)[0]).encode(columns[0])
 
 
 def read_labels(
@@ -82,7 +82,7 @@ def read_labels(
     if classes is None:
         classes = _find_classes(cells, name, reducer)
         is_unicode = isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.dtype.kind == "U")
-        classes = classes.astype(str) if is_unicode and cells.kind == "text" else classes
+        classes = classes.astype(str) if is_unicode and classes.dtype == object else classes
     known = read_column(classes, name)
     codes = Codebook(known.values if known.codes is None else known.values[known.codes]).encode(cells)
     _refuse_rows(codes < 0, f"{name} holds a label that training did not have")
@@ -97,11 +97,22 @@ def _read_indicators(columns: list[Cells], name: str) -> NDArray[np.float64]:
     raise ValueError(f"Unknown label type: {name} has several columns, so each must hold only 0 and 1.")
 
 
+def _distinct_in_all_shards(
+    cells: Cells, name: str, reducer: Reducer
+) -> tuple[NDArray[Any], CellKind, np.dtype[Any]]:
+    """The sorted values, and the kind and type of the cells. An empty shard has no say in those."""
+    findings = reducer.gather((distinct_values(cells), cells.kind, cells.values.dtype))
+    values, kinds, dtypes = zip(*([each for each in findings if len(each[0])] or findings[:1]), strict=True)
+    if len(set(kinds)) > 1:
+        raise TypeError(f"{name} has different types in different shards. Give it one type.")
+    return merge_categories(values), kinds[0], np.result_type(*dtypes)
+
+
 def _find_classes(cells: Cells, name: str, reducer: Reducer) -> NDArray[Any]:
-    classes = merge_categories(reducer.gather(distinct_values(cells)))
-    n_rows = reducer.locate(cells.n_rows)[1]
+    classes, kind, dtype = _distinct_in_all_shards(cells, name, reducer)
+    n_rows = reducer.count(cells.n_rows)
     is_mostly_unique = len(classes) > max(100, n_rows // 2)
-    if cells.kind == "number" and (classes.dtype.kind == "f" or is_mostly_unique):
+    if kind == "number" and (classes.dtype.kind == "f" or is_mostly_unique):
         raise ValueError(
             f"Unknown label type: continuous. {name} has {len(classes):,} distinct numbers in {n_rows:,} "
             "rows. Use a regressor, or give the classes as text."
@@ -111,9 +122,9 @@ def _find_classes(cells: Cells, name: str, reducer: Reducer) -> NDArray[Any]:
             f"{name} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. If it is continuous, use a "
             "regressor."
         )
-    if cells.kind in ("number", "text"):
-        return classes.astype(cells.values.dtype)
-    return classes.astype("m8[us]" if cells.kind == "duration" else "M8[us]")
+    if kind in ("number", "text"):
+        return classes.astype(dtype)
+    return classes.astype("m8[us]" if kind == "duration" else "M8[us]")
 
 
 def _for_every_row(values: Any, X: Any) -> Any:

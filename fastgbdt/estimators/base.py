@@ -19,11 +19,12 @@ from fastgbdt.estimators.foreign import adapt_loss
 from fastgbdt.estimators.holdout import Codes
 from fastgbdt.estimators.inputs import Inputs, check_twins
 from fastgbdt.estimators.parameters import Parameters
-from fastgbdt.estimators.procedure import HISTORIES, Outcome, Procedure
+from fastgbdt.estimators.procedure import HISTORIES, Outcome, Procedure, Progress, show_progress
 from fastgbdt.estimators.rules import read_parameters
 from fastgbdt.losses import Loss, Target, make_loss
 from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model, load
+from fastgbdt.parallel.reducer import ALONE, Reducer
 from fastgbdt.parallel.threads import count_threads
 
 Classes = NDArray[Any] | None
@@ -91,28 +92,41 @@ class BaseGBDT(Parameters, FittedGBDT):
         init_model : Model, path or Checkpoint, optional
             A model to add rounds to, up to ``max_iter`` in all. A Checkpoint that has no file yet is ignored.
         """
-        started, values = time.monotonic(), read_parameters(self)
         inputs = Inputs(X, y, sample_weight, exposure, offset, groups, event)
         twins = Inputs(X_val, y_val, sample_weight_val, exposure_val, offset_val, groups_val, event_val)
-        self._check_arguments(inputs, twins)
-        watchers, start = _read_callbacks(callbacks), self._find_start(init_model, values["max_iter"])
+        self._record(self._fit(inputs, twins, callbacks, init_model))
+        return self
+
+    def _fit(
+        self,
+        inputs: Inputs,
+        twins: Inputs,
+        callbacks: Iterable[Callback] | None,
+        init_model: InitModel,
+        reducer: Reducer = ALONE,
+        progress: Progress = show_progress,
+    ) -> Outcome:
+        """One shard's part in a fit. Every shard gets the same outcome, and none changes the estimator."""
+        started, values = time.monotonic(), read_parameters(self)
+        self._check_arguments(inputs, twins, reducer)
+        watchers, start = read_callbacks(callbacks), self._find_start(init_model, values["max_iter"])
         resumes = False
         if start and isinstance(init_model, Checkpoint):
             watchers, resumes = [SameFit(init_model), *watchers], True
-        values["random_state"] = self._find_seed(start, is_warm=init_model is None)
-        classes, y = self._read_y(y, X, "y", None if start is None else start.classes)
+        values["random_state"] = reducer.gather(self._find_seed(start, is_warm=init_model is None))[0]
+        classes, y = self._read_y(inputs.y, inputs.X, "y", None if start is None else start.classes, reducer)
         loss = self._make_loss(values, classes, len(np.atleast_2d(y)))
-        data, validation = self._weigh(inputs.dataset(y, loss), classes), None
-        if X_val is not None:
-            validation = twins.dataset(self._read_y(y_val, X_val, "y_val", classes)[1], loss, "_val")
+        data, validation = self._weigh(inputs.dataset(y, loss, "", reducer), classes, reducer), None
+        if twins.X is not None:
+            _, y_val = self._read_y(twins.y, twins.X, "y_val", classes, reducer)
+            validation = twins.dataset(y_val, loss, "_val", reducer)
             if validation.target.y.shape[:-1] != data.target.y.shape[:-1]:
                 raise ValueError("y_val must have as many columns as y.")
         procedure = Procedure(
             self, data, validation, loss, classes, start, init_model is None, resumes, watchers, started,
-            count_threads(values.pop("n_jobs")),
+            count_threads(values.pop("n_jobs")), reducer, progress,
         )  # fmt: skip
-        self._record(procedure.run(values))
-        return self
+        return procedure.run(values)
 
     def _record(self, outcome: Outcome) -> None:
         model = outcome.model
@@ -125,12 +139,12 @@ class BaseGBDT(Parameters, FittedGBDT):
             **{f"{name}_": model.parameters[name] for name in (*PLAIN, "random_state")},
         )
 
-    def _check_arguments(self, inputs: Inputs, twins: Inputs) -> None:
-        inputs.check(type(self).__name__, self._required)
+    def _check_arguments(self, inputs: Inputs, twins: Inputs, reducer: Reducer) -> None:
+        inputs.check(type(self).__name__, self._required, "", reducer)
         check_twins(inputs, twins)
         if twins.X is None:
             return
-        twins.check(type(self).__name__, self._required, "_val")
+        twins.check(type(self).__name__, self._required, "_val", reducer)
         if not self.early_stopping:
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False. They "
@@ -161,7 +175,7 @@ class BaseGBDT(Parameters, FittedGBDT):
             )
         if self.max_iter == n_rounds and init_model is start:
             warnings.warn(
-                f"init_model has max_iter={n_rounds} rounds already, so none is added.", stacklevel=3
+                f"init_model has max_iter={n_rounds} rounds already, so none is added.", stacklevel=4
             )
         return start
 
@@ -175,7 +189,9 @@ class BaseGBDT(Parameters, FittedGBDT):
             self.random_state if is_given else check_random_state(self.random_state).randint(2**31 - 1)
         )
 
-    def _read_y(self, y: Any, X: Any, name: str, classes: Classes) -> tuple[Classes, Floats]:
+    def _read_y(
+        self, y: Any, X: Any, name: str, classes: Classes, reducer: Reducer
+    ) -> tuple[Classes, Floats]:
         """The classes, if the task has any and they are not given, and ``y`` as numbers."""
         return None, read_numbers(y, X, name)
 
@@ -183,7 +199,7 @@ class BaseGBDT(Parameters, FittedGBDT):
         options = {name: values[name] for name in LOSS_OPTIONS if name in values}
         return make_loss(adapt_loss(self.loss), n_targets=n_targets, **options)
 
-    def _weigh(self, data: Dataset, classes: Classes) -> Dataset:
+    def _weigh(self, data: Dataset, classes: Classes, reducer: Reducer) -> Dataset:
         return data
 
     def _strata(self, target: Target) -> Codes | None:
@@ -203,7 +219,7 @@ class BaseGBDT(Parameters, FittedGBDT):
         return tags
 
 
-def _read_callbacks(callbacks: Any) -> list[Callback]:
+def read_callbacks(callbacks: Any) -> list[Callback]:
     listed = list(callbacks) if isinstance(callbacks, Iterable) else [] if callbacks is None else [callbacks]
     for callback in listed:
         if not isinstance(callback, Callback):

@@ -15,7 +15,7 @@ from fastgbdt.links import LOG
 from fastgbdt.losses import Loss, Target, make_loss
 from fastgbdt.losses.target import Floats
 from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS
-from fastgbdt.parallel.reducer import ALONE
+from fastgbdt.parallel.reducer import Reducer
 
 LEAST_ROWS = 4
 ERROR_SETTINGS = Settings(max_iter=40, max_leaf_nodes=6, min_samples_leaf=30, max_features=0.5, max_bins=63)
@@ -24,7 +24,12 @@ FLOOR = 0.05
 
 
 def calibrate(
-    held: Sequence[Dataset], scores: Sequence[Floats], loss: Loss, settings: Settings, n_threads: int
+    held: Sequence[Dataset],
+    scores: Sequence[Floats],
+    loss: Loss,
+    settings: Settings,
+    reducer: Reducer,
+    n_threads: int,
 ) -> dict[str, NDArray[Any]]:
     """Half the rows teach a model the size of the errors, and the other half calibrate it.
 
@@ -37,10 +42,12 @@ def calibrate(
         errors[rows] = abs(target.y[rows] - loss.link.apply(raw.T)[:, 0])
     rows = np.flatnonzero(np.isfinite(errors)).astype(np.int32)
     groups = None if target.groups is None else target.groups[rows]
-    teaches = choose_rows(len(rows), len(rows) // 2, None, groups, settings.key(Purpose.HOLDOUT, 2))
-    if len(rows) < LEAST_ROWS or not teaches.any():
+    n_all_rows, key = reducer.count(len(rows)), settings.key(Purpose.HOLDOUT, 2)
+    teaches = choose_rows(len(rows), n_all_rows // 2, None, groups, key, reducer)
+    n_teaching = reducer.count(int(teaches.sum()))
+    if n_all_rows < LEAST_ROWS or not n_teaching:
         return {}
-    unit = ALONE.total(errors[rows[teaches]]) / teaches.sum() or 1.0
+    unit = reducer.total(errors[rows[teaches]]) / n_teaching or 1.0
     sizes = Target(np.nan_to_num(errors / unit) + FLOOR, groups=target.groups)
     training = Training(
         Dataset(X, sizes, rows[teaches]),
@@ -49,6 +56,7 @@ def calibrate(
             ERROR_SETTINGS, categorical_features=settings.categorical_features, seed=settings.seed
         ),
         validation=Dataset(X, sizes, rows[~teaches]),
+        reducer=reducer,
         n_threads=n_threads,
     )
     model = training.run()
@@ -56,5 +64,5 @@ def calibrate(
     expected = LOG.apply(training.validation_shard.scores.T)[:, 0]
     return {
         ERROR_MODEL: np.frombuffer(model.to_bytes(), np.uint8),
-        ERROR_RATIOS: np.sort(errors[rows[~teaches]] / expected),
+        ERROR_RATIOS: np.sort(reducer.concatenate(errors[rows[~teaches]] / expected)),
     }

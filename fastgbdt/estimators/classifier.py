@@ -13,12 +13,13 @@ from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data.targets import check_order, read_labels
 from fastgbdt.estimators.base import BaseGBDT, Classes
 from fastgbdt.estimators.foreign import adapt_loss
-from fastgbdt.estimators.holdout import Codes, counted_rows
+from fastgbdt.estimators.holdout import Codes, count_strata, counted_rows
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import DICT, documented, parameter, real
 from fastgbdt.losses import Loss, Target, make_loss
 from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model
+from fastgbdt.parallel.reducer import Reducer
 
 
 @documented
@@ -64,8 +65,10 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
             y = classes[codes.astype(np.intp).T]
         return float(super().score(X, y, sample_weight))
 
-    def _read_y(self, y: Any, X: Any, name: str, classes: Classes) -> tuple[Classes, Floats]:
-        classes, codes = read_labels(y, X, name, classes=classes)
+    def _read_y(
+        self, y: Any, X: Any, name: str, classes: Classes, reducer: Reducer
+    ) -> tuple[Classes, Floats]:
+        classes, codes = read_labels(y, X, name, reducer, classes)
         return (classes if len(np.atleast_2d(codes)) == 1 else None), codes
 
     def _make_loss(self, values: dict[str, Any], classes: Classes, n_targets: int) -> Loss:
@@ -75,14 +78,15 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
     def _strata(self, target: Target) -> Codes | None:
         return target.y.astype(np.uint16) if target.y.ndim == 1 else None
 
-    def _weigh(self, data: Dataset, classes: Classes) -> Dataset:
+    def _weigh(self, data: Dataset, classes: Classes, reducer: Reducer) -> Dataset:
         if self.class_weight is None:
             return data
         if classes is None:
             raise ValueError("class_weight needs one class a row. For several labels, use sample_weight.")
-        target, codes = data.target, data.target.y.astype(np.intp)
+        target, codes = data.target, data.target.y.astype(np.uint16)
         if self.class_weight == "balanced":
-            counts = np.bincount(codes[counted_rows(data)], minlength=len(classes))
+            counts = count_strata(codes[counted_rows(data)], reducer)
+            counts = np.pad(counts, (0, len(classes) - len(counts)))
             factors = counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1)
         else:
             factors = _class_factors(self.class_weight, classes)

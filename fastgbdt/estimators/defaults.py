@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastgbdt.boosting.settings import Settings
-from fastgbdt.estimators.holdout import Codes
-from fastgbdt.losses import Loss, Target
-from fastgbdt.parallel.reducer import ALONE
+from fastgbdt.estimators.holdout import Codes, count_strata
+from fastgbdt.losses import Loss, Target, make_loss
+from fastgbdt.parallel.reducer import Reducer
 
 Values = dict[str, Any]  # parameters by name
 
@@ -72,17 +72,24 @@ def make_settings(values: Values) -> Settings:
     return Settings(**chosen, seed=values["random_state"])
 
 
-def safeguards(loss: Loss, target: Target, strata: Codes | None, step: str, n_threads: int) -> Values:
+def safeguards(
+    loss: Loss, target: Target, strata: Codes | None, step: str, reducer: Reducer, n_threads: int
+) -> Values:
     """What holds for every kind of tree. Penalties follow the scale of the weights and of the curvature."""
-    weights = target.weights
-    row_weight = 1.0 if weights is None or (weights == weights.round()).all() else float(np.median(weights))
+    weights, row_weight = target.weights, 1.0
+    if weights is not None and reducer.any((weights != weights.round()).any()):
+        row_weight = float(
+            make_loss("absolute_error").bind(Target(weights), reducer, n_threads).baseline()[0]
+        )
     is_newton = step == "newton" and loss.has_curvature
-    row_hessian = row_weight * (loss.bind(target, ALONE, n_threads).hessian_unit() if is_newton else 1.0)
+    row_hessian = row_weight * (loss.bind(target, reducer, n_threads).hessian_unit() if is_newton else 1.0)
     chosen = {"l2_regularization": row_hessian, "max_category_set": CATEGORY_SET}
     if strata is not None:
-        sizes = np.bincount(strata, weights) / row_weight
+        counts = count_strata(strata, reducer)
+        sizes = counts if weights is None else reducer.totals(weights, strata.astype(np.int32), len(counts))
+        sizes = sizes / row_weight
         # Held-out rows cannot tell when a rare class is memorised. Its hessians sum to about its size.
-        if sizes[sizes > 0].min() < min(RARE_ROWS, math.fsum(sizes) / 10):
+        if sizes[counts > 0].min() < min(RARE_ROWS, math.fsum(sizes) / 10):
             chosen["min_child_weight"] = row_hessian
     return chosen
 
@@ -105,9 +112,10 @@ def held_share(n_rows: int) -> float:
     return min(HELD_SHARE, MOST_HELD_ROWS / n_rows)
 
 
-def count_folds(n_rows: int, strata: Codes | None) -> int:
+def count_folds(n_rows: int, strata: Codes | None, reducer: Reducer) -> int:
     """Enough folds to judge by. Where one class dominates, it is the others' rows that tell."""
-    telling = n_rows if strata is None else min(n_rows, 10 * (n_rows - int(np.bincount(strata).max())))
+    n_commonest = 0 if strata is None else int(count_strata(strata, reducer).max())
+    telling = min(n_rows, 10 * (n_rows - n_commonest))
     return min(MOST_FOLDS, math.ceil(ENOUGH_HELD_ROWS / (HELD_SHARE * max(telling, 1))))
 
 

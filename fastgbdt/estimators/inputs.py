@@ -7,6 +7,7 @@ from fastgbdt.data import targets
 from fastgbdt.losses import Loss, Target
 from fastgbdt.losses.target import Floats
 from fastgbdt.model.offsets import read_offset
+from fastgbdt.parallel.reducer import ALONE, Reducer
 
 REQUIRED = {
     "groups": "each row's query id",
@@ -23,9 +24,11 @@ class Inputs(NamedTuple):
     groups: Any = None
     event: Any = None
 
-    def check(self, owner: str, required: tuple[str, ...], suffix: str = "") -> None:
+    def check(
+        self, owner: str, required: tuple[str, ...], suffix: str = "", reducer: Reducer = ALONE
+    ) -> None:
         """Refuse what would make the later errors misleading: no rows, and arguments that do not suit."""
-        if targets.count_rows(self.X) == 0:
+        if reducer.count(targets.count_rows(self.X)) == 0:
             raise ValueError(f"X{suffix} has no rows: found 0 sample(s), while a minimum of 1 is required.")
         for name in required:
             if getattr(self, name) is None:
@@ -33,21 +36,21 @@ class Inputs(NamedTuple):
         if self.event is not None and "event" not in required:
             raise ValueError(f"{owner} takes no event{suffix}. For censored times, use GBDTSurvival.")
 
-    def dataset(self, y: Floats, loss: Loss, suffix: str = "") -> Dataset:
+    def dataset(self, y: Floats, loss: Loss, suffix: str = "", reducer: Reducer = ALONE) -> Dataset:
         """These inputs checked, with ``y`` as already read. Errors add ``suffix`` to the arguments' names."""
 
-        def read(reader: Any, name: str) -> Any:
+        def read(reader: Any, name: str, *options: Any) -> Any:
             values = getattr(self, name)
-            return None if values is None else reader(values, self.X, name + suffix)
+            return None if values is None else reader(values, self.X, name + suffix, *options)
 
         target = Target(
             y[0] if y.ndim == 2 and len(y) == 1 else y,
             read(targets.read_weights, "sample_weight"),
             read_offset(self.X, self.offset, self.exposure, loss.link.name, loss.n_outputs, suffix),
-            read(targets.read_groups, "groups"),
+            read(targets.read_groups, "groups", reducer),
             read(targets.read_event, "event"),
         )
-        if target.weights is not None and not target.weights.any():
+        if target.weights is not None and not reducer.any(target.weights.any()):
             raise ValueError(f"sample_weight{suffix} must contain at least one non-zero number.")
         return Dataset(self.X, target)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,20 +15,28 @@ from fastgbdt.boosting.training import Callback, Training
 from fastgbdt.estimators import defaults
 from fastgbdt.estimators.calibration import calibrate
 from fastgbdt.estimators.defaults import PLAIN, Values, is_auto, make_settings, settle
-from fastgbdt.estimators.holdout import Fold, counted_rows, draw_folds, hold_out
+from fastgbdt.estimators.holdout import Fold, counted_rows, counted_target, draw_folds, hold_out
 from fastgbdt.estimators.rules import parameter_table
 from fastgbdt.estimators.scoring import make_scores
 from fastgbdt.estimators.trials import Trials
 from fastgbdt.losses import Loss
 from fastgbdt.model import Model
 from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS
-from fastgbdt.parallel.reducer import ALONE
+from fastgbdt.parallel.reducer import Reducer
 
 if TYPE_CHECKING:
     from fastgbdt.estimators.base import BaseGBDT
 
 Extras = Mapping[str, NDArray[Any]]
+Progress = Callable[[str, Any, float], list[Callback]]
 HISTORIES = ("train_score", "validation_score")
+
+
+def show_progress(title: str, verbose: Any, started: float) -> list[Callback]:
+    """The bar, if any, that ``verbose`` asks for."""
+    if is_auto(verbose):
+        return [ProgressBar(title, started + QUIET_SECONDS)] if is_watched() else []
+    return [ProgressBar(title, started)] if verbose else []
 
 
 class Outcome(NamedTuple):
@@ -60,6 +68,8 @@ class Procedure:
     callbacks: list[Callback]
     started: float  # by `time.monotonic`
     n_threads: int
+    reducer: Reducer
+    progress: Progress
 
     def run(self, values: Values) -> Outcome:
         self._deadline = self.started + (values["time_limit"] or math.inf)
@@ -77,36 +87,39 @@ class Procedure:
             return self._refit(values, {})
         data, held, size = self.data, self.validation, values["validation_fraction"]
         if held is None and size is not None:
-            data, held = hold_out(data, self.estimator._strata(data.target), size, make_settings(values))
+            strata = self.estimator._strata(data.target)
+            data, held = hold_out(data, strata, size, make_settings(values), self.reducer)
         training, stopping = self._begin(values, data, held)
         model = training.run([stopping, *self._watchers()])
         if held and training.validation_shard and self._has_intervals(values):
             scores = [training.validation_shard.scores]
-            intervals = calibrate([held], scores, self.loss, training.settings, self.n_threads)
+            intervals = calibrate([held], scores, self.loss, training.settings, self.reducer, self.n_threads)
             model = dataclasses.replace(model, extras={**model.extras, **intervals})
         return Outcome(model, stopping.tol, training.least_hessian)
 
     def _fit_by_trials(self, values: Values, earlier: Values) -> Outcome:
         self.loss.check(self.data.target)
-        target = self.data.target.take(counted_rows(self.data))
-        if not target.n_rows:
+        target = counted_target(self.data)
+        if not (n_rows := self.reducer.count(target.n_rows)):
             return self._refit(settle(values, PLAIN), {})  # for the error that names the cause
-        loss, planned = self.loss.resolve(target, ALONE), earlier.pop("max_iter", 0)
+        loss, planned = self.loss.resolve(target, self.reducer), earlier.pop("max_iter", 0)
         strata = self.estimator._strata(target)
-        safeguards = defaults.safeguards(loss, target, strata, values["step"], self.n_threads)
+        safeguards = defaults.safeguards(loss, target, strata, values["step"], self.reducer, self.n_threads)
         values = settle(values, safeguards | earlier)
         if self.start and (outcome := self._continue(self.start, values, planned)):
             return outcome
         can_score = loss.has_value or values["scoring"] != "loss" or self.validation is not None
-        if self.validation is None and target.n_rows < defaults.LEAST_ROWS:
+        if self.validation is None and n_rows < defaults.LEAST_ROWS:
             values = settle(values, defaults.TINY)
-        elif can_score and (folds := self._draw_folds(values)):
-            share = defaults.held_share(target.n_rows)
-            return self._try(settle(values, {"validation_fraction": share}), folds, target.n_rows)
+        elif can_score and (folds := self._draw_folds(values, n_rows)):
+            share = defaults.held_share(n_rows)
+            return self._try(settle(values, {"validation_fraction": share}), folds, n_rows)
         return self._refit(settle(values, PLAIN | {"max_iter": self._first_round + PLAIN["max_iter"]}), {})
 
     def _try(self, values: Values, folds: list[Fold], n_rows: int) -> Outcome:
-        trials = Trials(self._begin, folds, self._first_round, self._deadline, self._progress("Trial"))
+        trials = Trials(
+            self._begin, folds, self._first_round, self._deadline, self._progress("Trial"), self.reducer
+        )
         chosen, trial = trials.choose(values, n_rows)
         if self.validation:  # these rows stay unseen, so they can watch the final fit too
             if is_auto(values["n_iter_no_change"]):
@@ -115,7 +128,9 @@ class Procedure:
         findings = dict(trial.history)
         if self._has_intervals(chosen):
             held = [fold.held for fold in folds]
-            findings |= calibrate(held, trial.held_scores, self.loss, make_settings(chosen), self.n_threads)
+            findings |= calibrate(
+                held, trial.held_scores, self.loss, make_settings(chosen), self.reducer, self.n_threads
+            )
             if ERROR_RATIOS in findings:
                 findings[ERROR_RATIOS] *= defaults.REFIT_ERROR
         return self._refit(chosen, findings)
@@ -151,18 +166,21 @@ class Procedure:
     def _training(self, values: Values, data: Dataset, held: Dataset | None) -> Refit:
         return Refit(
             data, self.loss, make_settings(values), validation=held, init_model=self.start,
-            classes=self.classes, parameters=values, n_threads=self.n_threads,
+            classes=self.classes, parameters=values, reducer=self.reducer, n_threads=self.n_threads,
         )  # fmt: skip
 
-    def _draw_folds(self, values: Values) -> list[Fold]:
+    def _draw_folds(self, values: Values, n_rows: int) -> list[Fold]:
         if self.validation:
             return [Fold(self.data, self.validation)]
-        rows, strata = counted_rows(self.data), self.estimator._strata(self.data.target)
+        strata = self.estimator._strata(self.data.target)
         size, n_folds = values["validation_fraction"], 1
         if is_auto(size):
-            size = defaults.held_share(len(rows))
-            n_folds = defaults.count_folds(len(rows), None if strata is None else strata[rows])
-        return draw_folds(self.data, strata, size, n_folds, make_settings(settle(values, PLAIN)))
+            size = defaults.held_share(n_rows)
+            counted = None if strata is None else strata[counted_rows(self.data)]
+            n_folds = defaults.count_folds(n_rows, counted, self.reducer)
+        return draw_folds(
+            self.data, strata, size, n_folds, make_settings(settle(values, PLAIN)), self.reducer
+        )
 
     def _earlier_choices(self) -> Values:
         """What the model that is being continued was fitted with. It may come from a file, so check it."""
@@ -197,6 +215,4 @@ class Procedure:
         return [*self.callbacks, *deadlines, *self._progress("Boosting")]
 
     def _progress(self, title: str) -> list[Callback]:
-        if is_auto(self._verbose):
-            return [ProgressBar(title, self.started + QUIET_SECONDS)] if is_watched() else []
-        return [ProgressBar(title, self.started)] if self._verbose else []
+        return self.progress(title, self._verbose, self.started) if self.reducer.rank == 0 else []

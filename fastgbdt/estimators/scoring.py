@@ -4,7 +4,7 @@ import copy
 import functools
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from sklearn.metrics import check_scoring, get_scorer_names
@@ -40,7 +40,7 @@ def make_scores(
         warnings.warn(
             "No row can be held out without emptying a class or dividing a group, so early stopping "
             "watches the training rows.",
-            stacklevel=6,
+            stacklevel=7,
         )
     return scores
 
@@ -50,19 +50,19 @@ def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Da
     scoring = estimator._default_metric if estimator.scoring is None else estimator.scoring
     if scoring == "loss":
         return lambda: -shard.mean_loss()
-    loss, target = shard.loss.loss, shard.loss.target
+    loss, target, reducer = shard.loss.loss, shard.loss.target, training.reducer
     chosen = np.arange(target.n_rows, dtype=np.int32)
-    if shard is training.shard and target.n_rows > MOST_TRAINING_ROWS:
+    if shard is training.shard and shard.loss.n_all_rows > MOST_TRAINING_ROWS:
         key = training.settings.key(Purpose.HOLDOUT, 1)
         is_chosen = choose_rows(
-            target.n_rows, MOST_TRAINING_ROWS, estimator._strata(target), target.groups, key
+            target.n_rows, MOST_TRAINING_ROWS, estimator._strata(target), target.groups, key, reducer
         )
-        chosen = chosen[is_chosen] if is_chosen.any() else chosen
+        chosen = chosen[is_chosen] if reducer.any(is_chosen.any()) else chosen
         target = target.take(chosen)
     score = None
     if isinstance(scoring, str) and scoring in METRICS:
         try:
-            score = METRICS[scoring].bind(target, loss, training.reducer, shard.loss.n_threads)
+            score = METRICS[scoring].bind(target, loss, reducer, shard.loss.n_threads)
         except ValueError:
             if scoring not in get_scorer_names():  # otherwise scikit-learn has the last word
                 raise
@@ -89,18 +89,43 @@ def _bind_scorer(
     scorer, first_model = check_scoring(estimator, estimator.scoring), training.model()
     stand_in = copy.copy(estimator)
     stand_in._adopt(first_model)
-    X = data.X
-    if callable(estimator.scoring) and len(rows) < data.target.n_rows:  # named scorers never look at X
+    X, reducer = data.X, training.reducer
+    y = reducer.concatenate(target.y.T)
+    y = y if first_model.classes is None else first_model.classes[y.astype(np.intp)]
+    weights = (
+        {}
+        if data.target.weights is None
+        else {"sample_weight": reducer.concatenate(data.target.weights[rows])}
+    )
+    if reducer.n_shards > 1:
+        X = _RowsElsewhere(len(y), len(first_model.schema.columns))
+    elif callable(estimator.scoring) and len(rows) < data.target.n_rows:  # named scorers never look at X
         X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
-    y = target.y.T if first_model.classes is None else first_model.classes[target.y.astype(np.intp)]
-    weights = {} if data.target.weights is None else {"sample_weight": data.target.weights[rows]}
 
     def score(scores: Floats) -> float:
-        model = _ModelSoFar(training, first_model, X, scores.T)
+        model = _ModelSoFar(training, first_model, X, reducer.concatenate(scores.T))
         stand_in.__dict__.update(model_=model, n_iter_=training.n_rounds)
-        return float(scorer(stand_in, X, y, **weights))
+        return reducer.gather(float(scorer(stand_in, X, y, **weights)))[0]  # a scorer may be random
 
     return score
+
+
+class _RowsElsewhere:
+    """What a scorer gets for ``X`` when the rows are in several shards, which they never leave."""
+
+    def __init__(self, *shape: int) -> None:
+        self.shape = shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError(
+            "On a cluster the rows stay on their workers, so a scorer can only pass X, as it is, to predict, "
+            "predict_proba or decision_function."
+        )
+
+    __getattr__ = __getitem__ = __iter__ = __array__ = _refuse
 
 
 class _ModelSoFar:

@@ -15,6 +15,7 @@ from fastgbdt.estimators import defaults
 from fastgbdt.estimators.defaults import Values, is_auto, settle
 from fastgbdt.estimators.holdout import Fold
 from fastgbdt.losses.target import Floats
+from fastgbdt.parallel.reducer import Reducer
 
 TRIALS_SHARE_OF_TIME = 0.4
 
@@ -56,6 +57,7 @@ class Trials:
     first_round: int  # the rounds of the model that is being continued
     deadline: float  # of the whole fit, by `time.monotonic`
     callbacks: Sequence[Callback]
+    reducer: Reducer  # clocks differ between shards, so every decision by time goes through it
 
     def choose(self, values: Values, n_rows: int) -> tuple[Values, Trial]:
         """The parameters of the final fit, and the trial that they come from."""
@@ -65,18 +67,21 @@ class Trials:
         shapes = defaults.tree_shapes(n_rows)
         best = self._run(settle(paced, shapes[0]), end)
         for shape in shapes[1:] if is_auto(values["max_leaf_nodes"]) else ():
-            if best.n_rounds * paced["learning_rate"] >= defaults.LONG_DISTANCE or time.monotonic() >= end:
+            if best.n_rounds * paced["learning_rate"] >= defaults.LONG_DISTANCE or self._is_past(end):
                 break
             trial = self._run(settle(paced, shape), end)
             if trial.score < best.score:
                 break
             best = trial
         # A round of the refit has more rows than a trial's.
-        affordable = 0.8 * (self.deadline - time.monotonic()) / best.seconds_a_round
+        affordable = min(self.reducer.gather(0.8 * (self.deadline - time.monotonic()) / best.seconds_a_round))
         limit = defaults.LARGEST_COUNT if is_auto(values["max_iter"]) else values["max_iter"]
         most_rounds = int(min(limit - self.first_round, max(affordable, best.n_rounds)))
         rate, n_rounds = defaults.refit_pace(values, best.n_rounds, most_rounds, n_rows)
         return best.values | {"learning_rate": rate, "max_iter": max(self.first_round + n_rounds, 1)}, best
+
+    def _is_past(self, moment: float) -> bool:
+        return self.reducer.any(time.monotonic() >= moment)
 
     def _run(self, values: Values, end: float) -> Trial:
         histories, held_scores, seconds, n_rounds = [], [], 0.0, 0
@@ -88,7 +93,7 @@ class Trials:
             n_rounds += training.n_rounds - self.first_round
             histories.append(training.history)
             held_scores.append(best.scores)
-            if time.monotonic() >= end:
+            if self._is_past(end):
                 break
         history = {name: _mean_curve([each[name] for each in histories]) for name in histories[0]}
         watched = np.fmax(history["validation_score"][self.first_round :], -np.inf)

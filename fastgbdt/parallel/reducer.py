@@ -4,6 +4,7 @@ Every shard runs the same training code on its own rows, and calls its ``Reducer
 global. All shards must make the same calls in the same order. One process alone uses ``ALONE``.
 """
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -31,11 +32,23 @@ class Reducer:
 
     def sum(self, whole_numbers: NDArray[A]) -> NDArray[A]:
         """The sum of every shard's array. Whole numbers add exactly, so the order does not matter."""
-        if self.n_shards == 1:
-            return whole_numbers
-        parts = self.gather(whole_numbers.copy())
-        total: NDArray[A] = np.add.reduce(parts, dtype=whole_numbers.dtype)
-        return total
+        return self.reduce(np.add, whole_numbers)
+
+    def maximum(self, values: NDArray[A]) -> NDArray[A]:
+        """The largest of every shard's array, entry by entry."""
+        return self.reduce(np.maximum, values)
+
+    def reduce(self, operation: np.ufunc, values: NDArray[A]) -> NDArray[A]:
+        """Every shard's array combined, in any order. A subclass may do better than to gather them all."""
+        return values if self.n_shards == 1 else functools.reduce(operation, self.gather(values.copy()))
+
+    def any(self, condition: bool | np.bool_) -> bool:
+        """Whether the condition holds on any shard."""
+        return any(self.gather(bool(condition)))
+
+    def count(self, n_rows: int) -> int:
+        """The number of rows in all shards."""
+        return sum(self.gather(n_rows))
 
     def concatenate(self, values: NDArray[A], axis: int = 0) -> NDArray[A]:
         """Every shard's array, end to end."""
