@@ -13,7 +13,6 @@ from fastgbdt.parallel.reducer import Reducer
 
 SAMPLE_ROWS = 200_000
 LEAST_SAMPLED_ROWS_IN_BIN = 8  # a sample cannot place finer quantiles
-VALUES_IN_BATCH = 8 * SAMPLE_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ def find_binning(
     cuts = [np.arange(0.5, n - 1) if n else np.empty(0) for n in n_categories.tolist()]
     sample = _draw_sample(source.n_rows, weights, key, reducer)
     numeric = np.flatnonzero(may_split & (n_categories == 0)).astype(np.int32)
-    batch_size = int(VALUES_IN_BATCH / max(stored.clip(max=SAMPLE_ROWS).mean(), 1))
+    batch_size = int(source.sampled_values / max(stored.clip(max=SAMPLE_ROWS).mean(), 1))
     for start in range(0, len(numeric), batch_size):
         batch = numeric[start : start + batch_size]
         for feature, points in zip(batch, _cut_batch(source, batch, sample, max_bins, reducer), strict=True):

@@ -1,6 +1,7 @@
-"""The chosen rows of a dense or a sparse table, behind the few questions that binning asks."""
+"""The chosen rows of a dense, streamed or sparse table, behind the few questions that binning asks."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -53,12 +54,18 @@ def map_columns(function: Callable[[Any], T], columns: Any, n_threads: int) -> l
 
 
 class DenseSource:
+    sampled_values = 1_600_000  # to hold at once
+
     def __init__(self, table: Table, rows: Indices | None, n_threads: int) -> None:
-        assert not isinstance(table.values, SparseMatrix)
-        self.columns, self.rows, self.n_threads = Columns(table.values), rows, n_threads
+        self.table, self.rows, self.n_threads = table, rows, n_threads
         self.n_rows = table.n_rows if rows is None else len(rows)
         self.stored = np.full(table.n_features, self.n_rows)
         self.is_dense = np.ones(table.n_features, bool)
+
+    @functools.cached_property
+    def columns(self) -> Columns:
+        assert not isinstance(self.table.values, SparseMatrix)
+        return Columns(self.table.values)
 
     def threads_for(self, n_values: int) -> int:
         return max(1, min(self.n_threads, n_values // VALUES_PER_THREAD))
@@ -66,9 +73,12 @@ class DenseSource:
     def tallies(self, features: Indices, sample: Indices, weights: Masses | None) -> list[Tally]:
         """Tally each feature in the rows at positions ``sample``, which have the given weights."""
         n_threads = self.threads_for(len(features) * len(sample))
-        rows = sample if self.rows is None else self.rows[sample]
-        values = _binner.gather(self.columns, features, rows, n_threads)
+        values = self.gather(features, sample if self.rows is None else self.rows[sample])
         return map_columns(lambda column: tally(column, weights), values, n_threads)
+
+    def gather(self, features: Indices, rows: Indices) -> Floats:
+        """The values in some of the table's rows, shaped (features, rows)."""
+        return _binner.gather(self.columns, features, rows, self.threads_for(len(features) * len(rows)))
 
     def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
         """Each feature's distinct values in all rows, given those that a sample showed."""
@@ -92,7 +102,44 @@ class DenseSource:
             _binner.fill_bins(ranker, out, start, min(self.n_rows, start + step), self.threads_for(out.size))
 
 
+class StreamedSource(DenseSource):
+    """Puts each question to one batch after another, in one pass over the columns that it concerns."""
+
+    sampled_values = 16_000_000  # each lot is a pass, which opens every file
+
+    def _batches(self, features: Indices, rows: Indices | None) -> Iterator[tuple[slice, DenseSource]]:
+        """Each batch that has some of the table's ``rows``, after their place among those."""
+        for run, batch in self.table.batches(features.tolist()):
+            if rows is None:
+                yield run, DenseSource(batch, None, self.n_threads)
+                continue
+            place = slice(*rows.searchsorted(np.array([run.start, run.stop], np.int32)))
+            if place.stop > place.start:
+                yield place, DenseSource(batch, rows[place] - run.start, self.n_threads)
+
+    def gather(self, features: Indices, rows: Indices) -> Floats:
+        values = np.empty((len(features), len(rows)))
+        for place, batch in self._batches(features, rows):
+            assert batch.rows is not None
+            values[:, place] = batch.gather(features, batch.rows)
+        return values
+
+    def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
+        for _, batch in self._batches(features, self.rows):
+            found = zip(known, batch.distinct(features, known), strict=True)
+            known = [old if new is old else np.union1d(old, new) for old, new in found]
+        return known
+
+    def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
+        for place, batch in self._batches(features, self.rows):
+            bins = np.empty((len(features), batch.n_rows), out.dtype)
+            batch.fill(features, edges, edge_starts, bins)
+            out[:, place] = bins
+
+
 class SparseSource:
+    sampled_values = DenseSource.sampled_values
+
     def __init__(self, table: Table, rows: Indices | None) -> None:
         from scipy import sparse
 
@@ -156,4 +203,4 @@ def open_source(table: Table, rows: Indices | None, n_threads: int) -> Source:
     """The given ``rows`` of a table, or with None, all of them."""
     if isinstance(table.values, SparseMatrix):
         return SparseSource(table, rows)
-    return DenseSource(table, rows, n_threads)
+    return (StreamedSource if table.is_streamed else DenseSource)(table, rows, n_threads)

@@ -14,6 +14,7 @@ from fastgbdt.boosting.shard import Floats
 from fastgbdt.data.features import derive_features
 from fastgbdt.data.inference import read_training
 from fastgbdt.data.schema import Schema
+from fastgbdt.data.stored import StoredTable
 from fastgbdt.data.table import Table
 from fastgbdt.losses import BoundLoss, Loss, Target
 from fastgbdt.model import Model
@@ -71,7 +72,7 @@ def prepare(
             held_rows, held_target = _weighty_rows(validation, loss, reducer)
         except ValueError as error:
             raise ValueError(f"In the validation rows: {error}") from None
-        held_table = table if validation.X is data.X else start.reader.read(validation.X, n_threads)
+        held_table = table if validation.X is data.X else _read_as(start, validation.X, n_threads)
         held_out = Part(held_table, held_rows, loss.bind(held_target, reducer, n_threads))
     return Prepared(start, Part(table, rows, bound), held_out)
 
@@ -86,6 +87,13 @@ def first_scores(part: Part, start: Model, n_threads: int) -> Floats:
     whole_offset = np.zeros((start.forest.n_outputs, part.table.n_rows))
     whole_offset[:, part.rows] = 0 if offset is None else offset
     return start.raw_scores(part.table, n_threads, whole_offset).take(part.rows, axis=1)
+
+
+def _read_as(model: Model, X: Any, n_threads: int) -> Table:
+    """The model's features for the rows ``X``."""
+    return (
+        X.features(model.reader, n_threads) if isinstance(X, StoredTable) else model.reader.read(X, n_threads)
+    )
 
 
 def _constant_scores(baseline: Floats, target: Target) -> Floats:
@@ -155,7 +163,7 @@ def _read_features_again(
             "A model from XGBoost reads a sparse matrix's absent entries as missing, and training reads them "
             "as zero. Continue it on a dense array, with NaN for the missing values."
         )
-    table = model.reader.read(X, loss.n_threads)
+    table = _read_as(model, X, loss.n_threads)
     if all(feature.lookup is None for feature in model.schema.features):
         return table
     # On the rows that they came from, stored statistics leak the target, so take the cross-fitted ones.

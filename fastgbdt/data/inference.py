@@ -1,6 +1,7 @@
 """Work out what each column of a training table is, and read it."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ from fastgbdt.data.cells import CellKind, Cells, no_values
 from fastgbdt.data.references import marked_categorical
 from fastgbdt.data.schema import Column
 from fastgbdt.data.sources import Name, Source, open_source
-from fastgbdt.data.table import SparseMatrix, Table
+from fastgbdt.data.space import ALWAYS_FITS, Space
+from fastgbdt.data.stored import StoredTable
+from fastgbdt.data.table import SparseMatrix, Table, Unread
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
 
@@ -33,7 +36,22 @@ def read_training(
 
     Categories come from ``rows`` alone, and are sorted, so that no order of rows or shards changes a code.
     """
-    source = open_source(X)
+    if isinstance(X, StoredTable):
+        # One column at a time, since each is in memory until it is kept.
+        keep = Space(ALWAYS_FITS).keep
+        return _read(X.source(), X.plain_columns(), keep, categorical_features, rows, reducer, 1)
+    return _read(open_source(X), {}, np.asarray, categorical_features, rows, reducer, n_threads)
+
+
+def _read(
+    source: Source,
+    unread: dict[int, Unread],
+    keep: Callable[[NDArray[Any]], NDArray[Any]],
+    categorical_features: Any,
+    rows: NDArray[np.int32] | None,
+    reducer: Reducer,
+    n_threads: int,
+) -> tuple[tuple[Column, ...], Table]:
     names = _agreed_names(source, reducer)
     marked = marked_categorical(categorical_features, names)
 
@@ -45,9 +63,13 @@ def read_training(
         if is_marked and cells.kind not in ("number", "text"):
             raise TypeError(f"{source.label(position)} holds times. Take it out of categorical_features.")
         is_category = is_marked or cells.kind == "text"
+        if cells.codes is None:
+            cells = cells._replace(values=keep(cells.values))
+        else:
+            cells = cells._replace(codes=keep(cells.codes))
         return cells, _Finding(cells.kind, distinct_values(cells, rows) if is_category else None)
 
-    unsure = sorted(set().union(*reducer.gather(_unsure_columns(source) | (marked or set()))))
+    unsure = sorted(set().union(*reducer.gather(_unsure_columns(source) - unread.keys() | (marked or set()))))
     surveyed = dict(zip(unsure, source.map(survey, unsure, n_threads), strict=True))
     findings = reducer.gather([finding for _, finding in surveyed.values()])
     columns = [Column(name) for name in names] if source.names else [Column()] * len(names)
@@ -58,11 +80,12 @@ def read_training(
     def encode(position: int) -> int | NDArray[Any]:
         cells, categories = surveyed.pop(position)[0], columns[position].categories
         if categories is not None:
-            return Codebook(categories).encode(cells, code_values(len(categories)))
-        return cells.numbers() if source.matrix is None else position
+            return keep(Codebook(categories).encode(cells, code_values(len(categories))))
+        return keep(cells.numbers()) if source.matrix is None else position
 
-    encoded = dict(zip(unsure, source.map(encode, unsure, n_threads), strict=True))
-    return tuple(columns), source.table([encoded.get(position, position) for position in range(len(names))])
+    parts: dict[int, Any] = unread | dict(zip(unsure, source.map(encode, unsure, n_threads), strict=True))
+    table = source.table([parts.get(position, position) for position in range(len(names))])
+    return tuple(columns), dataclasses.replace(table, keep=keep)
 
 
 def _agreed_names(source: Source, reducer: Reducer) -> Sequence[Name | None]:

@@ -4,6 +4,7 @@ The files have no name, or on Windows are deleted when closed, so not even a kil
 """
 
 import contextlib
+import errno
 import math
 import mmap
 import os
@@ -36,9 +37,11 @@ def temporary_file() -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile(prefix="fastgbdt-", dir=folder) as file:
             yield file
     except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
         raise OSError(
             error.errno,
-            f"Cannot write a temporary file in {folder}: {error.strerror or error}. Make room there, or set "
+            f"Cannot write a temporary file in {folder}: {error.strerror}. Make room there, or set "
             "TMPDIR to a folder on another disk.",
         ) from None
 

@@ -73,8 +73,10 @@ class BaseGBDT(Parameters, FittedGBDT):
 
         Parameters
         ----------
-        X : array, dataframe or sparse matrix of shape (rows, columns)
-            Missing values, text, categories and times are taken as they are.
+        X : array, dataframe or sparse matrix of shape (rows, columns), or a path or pyarrow dataset
+            Missing values, text, categories and times are taken as they are. A Parquet or CSV file, or a
+            folder of them, need not fit in memory. The arguments below may then be names of its columns,
+            and the columns that they do not name are the features.
         y : array-like of shape (rows,) or (rows, targets)
         sample_weight : array-like of shape (rows,), optional
             Not negative. A row of weight zero might as well be absent.
@@ -108,16 +110,21 @@ class BaseGBDT(Parameters, FittedGBDT):
     ) -> Outcome:
         """One shard's part in a fit. Every shard gets the same outcome, and none changes the estimator."""
         started, values = time.monotonic(), read_parameters(self)
-        self._check_arguments(inputs, twins, reducer)
+        self._check_twins(inputs, twins)
         watchers, start = read_callbacks(callbacks), self._find_start(init_model, values["max_iter"])
+        classes = None if start is None else start.classes
+        inputs = inputs.opened(start, classes, n_fits=1 + is_auto(values["early_stopping"]))
+        inputs.check(type(self).__name__, self._required, "", reducer)
         resumes = False
         if start and isinstance(init_model, Checkpoint):
             watchers, resumes = [SameFit(init_model), *watchers], True
         values["random_state"] = reducer.gather(self._find_seed(start, is_warm=init_model is None))[0]
-        classes, y = self._read_y(inputs.y, inputs.X, "y", None if start is None else start.classes, reducer)
+        classes, y = self._read_y(inputs.y, inputs.X, "y", classes, reducer)
         loss = self._make_loss(values, classes, len(np.atleast_2d(y)))
         data, validation = self._weigh(inputs.dataset(y, loss, "", reducer), classes, reducer), None
         if twins.X is not None:
+            twins = twins.opened(None, classes)
+            twins.check(type(self).__name__, self._required, "_val", reducer)
             _, y_val = self._read_y(twins.y, twins.X, "y_val", classes, reducer)
             validation = twins.dataset(y_val, loss, "_val", reducer)
             if validation.target.y.shape[:-1] != data.target.y.shape[:-1]:
@@ -139,13 +146,9 @@ class BaseGBDT(Parameters, FittedGBDT):
             **{f"{name}_": model.parameters[name] for name in (*PLAIN, "random_state")},
         )
 
-    def _check_arguments(self, inputs: Inputs, twins: Inputs, reducer: Reducer) -> None:
-        inputs.check(type(self).__name__, self._required, "", reducer)
+    def _check_twins(self, inputs: Inputs, twins: Inputs) -> None:
         check_twins(inputs, twins)
-        if twins.X is None:
-            return
-        twins.check(type(self).__name__, self._required, "_val", reducer)
-        if not self.early_stopping:
+        if twins.X is not None and not self.early_stopping:
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False. They "
                 "serve only early stopping, so set it to 'auto' or True."

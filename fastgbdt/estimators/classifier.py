@@ -14,6 +14,7 @@ from fastgbdt.data.targets import check_order, read_labels
 from fastgbdt.estimators.base import BaseGBDT, Classes
 from fastgbdt.estimators.foreign import adapt_loss
 from fastgbdt.estimators.holdout import Codes, count_strata, counted_rows
+from fastgbdt.estimators.inputs import Inputs
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import DICT, documented, parameter, real
 from fastgbdt.losses import Loss, Target, make_loss
@@ -59,6 +60,7 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly."""
+        X, y, sample_weight = Inputs(X, y, sample_weight).opened(self._model, self._model.classes)[:3]
         check_order(X, y=y, sample_weight=sample_weight)
         if type_of_target(y) == "unknown":  # intervals, dates and the like, which `fit` takes
             classes, codes = read_labels(y, X)

@@ -2,10 +2,16 @@
 
 from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
+
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data import targets
+from fastgbdt.data.schema import Column
+from fastgbdt.data.stored import StoredTable
+from fastgbdt.data.table import is_stored
 from fastgbdt.losses import Loss, Target
 from fastgbdt.losses.target import Floats
+from fastgbdt.model import Model
 from fastgbdt.model.offsets import read_offset
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
@@ -23,6 +29,25 @@ class Inputs(NamedTuple):
     offset: Any = None
     groups: Any = None
     event: Any = None
+
+    def opened(self, model: Model | None, classes: NDArray[Any] | None, n_fits: int = 0) -> "Inputs":
+        """If ``X`` is on disk, these inputs with the columns that they name taken out of it and read.
+
+        Text is read as the types of ``model`` and ``classes``. ``n_fits`` fits, at least, will bin the rows.
+        """
+        if not is_stored(self.X):
+            return self
+        X = StoredTable.open(self.X)
+        named = X.find_named(self[1:])
+        if isinstance(self.y, str) and classes is not None and classes.dtype.kind in "OUT":
+            X = X.like([Column(self.y, "category", classes)])
+        X = X.without(named)
+        if model is not None:
+            X = X.like(model.schema.columns)
+        # A fit takes two or three passes, which cost little only if columns can be read apart.
+        if n_fits > (1 if X.files.is_columnar else 0):
+            X = X.copied(named)
+        return Inputs(X, *X.read_named(self[1:]))
 
     def check(
         self, owner: str, required: tuple[str, ...], suffix: str = "", reducer: Reducer = ALONE

@@ -164,9 +164,10 @@ class Procedure:
         return training, EarlyStopping(scores, values["n_iter_no_change"], tol, always_tries=self.is_warm)
 
     def _training(self, values: Values, data: Dataset, held: Dataset | None) -> Refit:
+        recorded = {name: value for name, value in values.items() if name != "memory_limit"}
         return Refit(
             data, self.loss, make_settings(values), validation=held, init_model=self.start,
-            classes=self.classes, parameters=values, reducer=self.reducer, n_threads=self.n_threads,
+            classes=self.classes, parameters=recorded, reducer=self.reducer, n_threads=self.n_threads,
         )  # fmt: skip
 
     def _draw_folds(self, values: Values, n_rows: int) -> list[Fold]:

@@ -10,6 +10,7 @@ from sklearn.metrics import d2_pinball_score, r2_score
 
 from fastgbdt.data.targets import check_order
 from fastgbdt.estimators.base import BaseGBDT
+from fastgbdt.estimators.inputs import Inputs
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import LIST, documented, parameter, real
 from fastgbdt.losses.target import Floats
@@ -53,6 +54,8 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
         exposure: ArrayLike | None = None,
     ) -> float:
         """R² of the predictions. For a list of quantiles, the mean share of pinball loss that they remove."""
+        inputs = Inputs(X, y, sample_weight, exposure, offset).opened(self._model, None)
+        X, y, sample_weight, exposure, offset = inputs[:5]
         check_order(X, y=y, sample_weight=sample_weight)
         predictions = self.predict(X, offset=offset, exposure=exposure)
         levels = self._model.loss_parameters.get("quantile")

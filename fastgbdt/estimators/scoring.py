@@ -14,6 +14,7 @@ from fastgbdt.boosting.preparation import Dataset, Rows
 from fastgbdt.boosting.settings import Purpose
 from fastgbdt.boosting.shard import Floats, Shard
 from fastgbdt.boosting.training import Training
+from fastgbdt.data.stored import StoredTable
 from fastgbdt.data.targets import read_numbers
 from fastgbdt.estimators.holdout import choose_rows, counted_rows
 from fastgbdt.estimators.inputs import Inputs
@@ -72,6 +73,7 @@ def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Da
 
 def score_model(estimator: "BaseGBDT", loss: Loss, inputs: Inputs) -> float:
     """The estimator's own metric on new rows."""
+    inputs = inputs.opened(estimator._model, None)
     inputs.check(type(estimator).__name__, estimator._required)
     scores = estimator._model.decision_function(inputs.X, n_jobs=estimator.n_jobs)
     data = inputs.dataset(read_numbers(inputs.y, inputs.X), loss)
@@ -99,6 +101,8 @@ def _bind_scorer(
     )
     if reducer.n_shards > 1:
         X = _RowsElsewhere(len(y), len(first_model.schema.columns))
+    elif callable(estimator.scoring) and isinstance(X, StoredTable):
+        X = X.take(rows)
     elif callable(estimator.scoring) and len(rows) < data.target.n_rows:  # named scorers never look at X
         X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
 

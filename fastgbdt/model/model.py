@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastgbdt._predictor import best_classes
 from fastgbdt.data.reading import Reader
 from fastgbdt.data.schema import Schema
-from fastgbdt.data.table import Table
+from fastgbdt.data.table import Table, is_stored
 from fastgbdt.links import Link, get_link
 from fastgbdt.model import intervals, storage
 from fastgbdt.model.offsets import read_offset
@@ -36,6 +36,7 @@ class Model:
     """Fitted trees, with all that is needed to use them. It is immutable, and threads can share it.
 
     ``X`` is an array, a sparse matrix, a dataframe, a dict of columns, one row as a dict, or a list of rows.
+    A Parquet or CSV file, a folder of them or a pyarrow dataset is read a batch at a time.
     ``offset`` is added to the raw score, and under a log link ``exposure`` multiplies the prediction.
     ``n_jobs`` limits the threads; by default a large call uses every core that the process may.
     """
@@ -132,7 +133,9 @@ class Model:
         The shape is (rows, rounds), or for a classifier or several trees a round, (rows, rounds, trees).
         """
         n_threads, forest = count_threads(n_jobs), self.forest
-        leaves = self._predictor.leaves(self.reader.read(X, n_threads), n_threads)
+        leaves = self._by_rows(
+            X, lambda rows: self._predictor.leaves(self.reader.read(rows, n_threads), n_threads)
+        )
         if self.link.kind == "values" and forest.trees_per_round == 1:
             return leaves
         return leaves.reshape(len(leaves), forest.n_rounds, forest.trees_per_round)
@@ -142,6 +145,7 @@ class Model:
     ) -> Iterator[Floats]:
         """The raw scores, (rows, outputs), after each round. The next three methods finish them."""
         n_threads = count_threads(n_jobs)
+        X, offset, exposure = self._whole(X, offset, exposure)
         table = self.reader.read(X, n_threads)
         scores = np.tile(self.forest.baseline, (table.n_rows, 1))
         if (total := read_offset(X, offset, exposure, self.link_name, self.forest.n_outputs)) is not None:
@@ -173,7 +177,10 @@ class Model:
     def raw_scores(self, table: Table, n_threads: int, offset: Floats | None = None) -> Floats:
         """The scores of features that are already read. They and ``offset`` are (outputs, rows)."""
         scores = np.empty((self.forest.n_outputs, table.n_rows))
-        self._predictor.fill(table, scores, offset, n_threads)
+        for run, batch in (
+            table.batches(range(table.n_features)) if table.is_streamed else [(slice(None), table)]
+        ):
+            self._predictor.fill(batch, scores[:, run], None if offset is None else offset[:, run], n_threads)
         return scores
 
     def _scores(self, X: Any, offset: Any, exposure: Any, n_jobs: int | None) -> Floats:
@@ -184,13 +191,37 @@ class Model:
             rows = X if reader.is_identity and type(X) is np.ndarray else reader.read_row(X)
             if (scores := predictor.few_scores(rows)) is not None:
                 return scores
-        n_threads, n_outputs = count_threads(n_jobs), self.forest.n_outputs
-        table = reader.read(X, n_threads)
-        scores = np.empty((table.n_rows, n_outputs))
-        predictor.fill(
-            table, scores.T, read_offset(X, offset, exposure, self.link_name, n_outputs), n_threads
-        )
-        return scores
+        n_threads, n_outputs, is_streamed = count_threads(n_jobs), self.forest.n_outputs, is_stored(X)
+        if is_streamed:
+            from fastgbdt.model import streaming
+
+            X, offset, exposure = streaming.open_rows(X, self.schema, offset, exposure)
+        total = read_offset(X, offset, exposure, self.link_name, n_outputs)
+
+        def score(rows: Any, run: slice) -> Floats:
+            table = reader.read(rows, n_threads)
+            scores = np.empty((table.n_rows, n_outputs))
+            predictor.fill(table, scores.T, None if total is None else total[:, run], n_threads)
+            return scores
+
+        return streaming.by_batches(X, score) if is_streamed else score(X, slice(None))
+
+    def _by_rows(self, X: Any, answer: Callable[[Any], NDArray[Any]]) -> NDArray[Any]:
+        """``answer(X)``, for which files are taken a batch at a time."""
+        if not is_stored(X):
+            return answer(X)
+        from fastgbdt.model import streaming
+
+        return streaming.by_batches(streaming.open_rows(X, self.schema)[0], lambda rows, _: answer(rows))
+
+    def _whole(self, X: Any, *arguments: Any) -> tuple[Any, ...]:
+        """``X`` and ``arguments``, with files read whole, for methods that go over the rows many times."""
+        if not is_stored(X):
+            return X, *arguments
+        from fastgbdt.model import streaming
+
+        stored, *values = streaming.open_rows(X, self.schema, *arguments)
+        return stored.read(stored.names), *values
 
     # Explaining and exporting import their code on first use, which keeps it out of serving.
 
@@ -202,21 +233,21 @@ class Model:
 
     def shap_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """Each column's share of the raw score: (rows, columns), or (rows, columns, outputs)."""
-        return self.explainer.shap_values(X, n_jobs)
+        return self._by_rows(X, lambda rows: self.explainer.shap_values(rows, n_jobs))
 
     def shap_interaction_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """As ``shap_values``, with a second axis of columns."""
-        return self.explainer.interaction_values(X, n_jobs)
+        return self._by_rows(X, lambda rows: self.explainer.interaction_values(rows, n_jobs))
 
     def explain(self, X: Any, *, n_jobs: int | None = None) -> Any:
         """The SHAP values as a ``shap.Explanation``, which that package's plots accept."""
-        return self.explainer.explanation(X, n_jobs)
+        return self.explainer.explanation(self._whole(X)[0], n_jobs)
 
     def partial_dependence(
         self, X: Any, columns: Any, *, grid_size: int = 50, n_jobs: int | None = None
     ) -> "PartialDependence":
         """The mean raw score over ``X`` on a grid of one column or several. A mapping gives the grids."""
-        return self.explainer.partial_dependence(X, columns, grid_size, n_jobs)
+        return self.explainer.partial_dependence(self._whole(X)[0], columns, grid_size, n_jobs)
 
     @property
     def expected_value_(self) -> float | Floats:
