@@ -12,7 +12,7 @@ BLOCK = 100_000
 
 @dataclass(frozen=True)
 class Dataset:
-    """Row-major float32 features, which every engine takes without a copy."""
+    """Row-major float32 features, which every engine takes without a copy, or compressed sparse rows."""
 
     task: str  # "regression", "binary", "multiclass" or "poisson"
     X: np.ndarray
@@ -24,7 +24,7 @@ class Dataset:
 
     def __post_init__(self):
         # hessboost reads an array in place only if nothing can write to it.
-        for array in (self.X, self.X.base):
+        for array in (self.X, getattr(self.X, "base", None)):
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
 

@@ -23,6 +23,7 @@ class Setting:
     learning_rate: float = 0.1
     rows_per_leaf: int = 20
     bins: int = 255
+    validates: bool = False  # whether early stopping watches the test rows, with the patience never to stop
 
 
 class Fitted(NamedTuple):
@@ -42,11 +43,15 @@ def _fit_estimator(regressor, classifier, data, setting, **extra):
         "early_stopping": False,
         "random_state": 0,
     } | extra
+    arguments = {"sample_weight": data.weight}
+    if setting.validates:
+        parameters |= {"early_stopping": True, "n_iter_no_change": setting.rounds}
+        arguments |= {"X_val": data.X_test, "y_val": data.y_test}
     if data.task in ("binary", "multiclass"):
-        model = classifier(**parameters).fit(data.X, data.y, sample_weight=data.weight)
+        model = classifier(**parameters).fit(data.X, data.y, **arguments)
         return Fitted(model, model.predict_proba)
     loss = "poisson" if data.task == "poisson" else "squared_error"
-    model = regressor(**{"loss": loss} | parameters).fit(data.X, data.y, sample_weight=data.weight)
+    model = regressor(**{"loss": loss} | parameters).fit(data.X, data.y, **arguments)
     return Fitted(model, model.predict)
 
 
@@ -94,7 +99,10 @@ def fit_lightgbm(data, setting, **extra):
         factor = data.n_classes / (data.n_classes - 1)
         parameters |= {"num_class": data.n_classes, "learning_rate": setting.learning_rate * factor}
     rows = lightgbm.Dataset(data.X, data.y, weight=data.weight)
-    model = lightgbm.train(parameters | extra, rows, setting.rounds)
+    watched = [rows.create_valid(data.X_test, data.y_test)] if setting.validates else None
+    if watched:
+        parameters["early_stopping_round"] = setting.rounds
+    model = lightgbm.train(parameters | extra, rows, setting.rounds, watched)
     return Fitted(model, partial(model.predict, num_threads=setting.threads))
 
 
@@ -119,13 +127,23 @@ def _xgboost_parameters(data, setting):
     }
 
 
+def train_like_xgboost(library, rows, data, setting, extra):
+    parameters, arguments = _xgboost_parameters(data, setting) | extra, {}
+    if callable(parameters["objective"]):
+        arguments["obj"] = parameters.pop("objective")
+    if setting.validates:
+        watched = [(library.DMatrix(data.X_test, data.y_test), "test")]
+        arguments |= {"evals": watched, "early_stopping_rounds": setting.rounds, "verbose_eval": False}
+    return library.train(parameters, rows, setting.rounds, **arguments)
+
+
 def fit_xgboost(data, setting, **extra):
     import xgboost
 
     rows = xgboost.QuantileDMatrix(
         data.X, data.y, weight=data.weight, max_bin=setting.bins, nthread=setting.threads
     )
-    model = xgboost.train(_xgboost_parameters(data, setting) | extra, rows, setting.rounds)
+    model = train_like_xgboost(xgboost, rows, data, setting, extra)
     return Fitted(model, model.inplace_predict)
 
 
@@ -133,7 +151,7 @@ def fit_hessboost(data, setting, **extra):
     import hessboost
 
     rows = hessboost.DMatrix(data.X, data.y, weight=data.weight, copy=not isinstance(data.X, np.ndarray))
-    model = hessboost.train(_xgboost_parameters(data, setting) | extra, rows, setting.rounds)
+    model = train_like_xgboost(hessboost, rows, data, setting, extra)
     return Fitted(model, model.predict)
 
 
@@ -156,17 +174,22 @@ def fit_bonsai(data, setting, **extra):
     }
     if data.task == "multiclass":
         parameters["objective.n_classes"] = data.n_classes
-    model = bonsai.train(parameters | extra, data.X, data.y, sample_weight=data.weight)
+    watched = (data.X_test, data.y_test) if setting.validates else None
+    if watched:
+        parameters["booster.early_stopping_rounds"] = setting.rounds
+    X = np.ascontiguousarray(data.X)  # it takes no dataframe
+    model = bonsai.train(parameters | extra, X, data.y, watched, sample_weight=data.weight)
     return Fitted(model, model.predict_proba if data.task in ("binary", "multiclass") else model.predict)
 
 
+# The peers that are most often fastest come first, so that a comparison can cut the others off.
 ENGINES = {
     PRODUCT: fit_fastgbdt,
-    "scikit-learn": fit_scikit_learn,
-    "lightgbm": fit_lightgbm,
-    "lightgbm-rounded": partial(fit_lightgbm, use_quantized_grad=True),
-    "xgboost": fit_xgboost,
-    "hessboost": fit_hessboost,
     "hessboost-rounded": partial(fit_hessboost, use_quantized_grad=True),
     "bonsai": fit_bonsai,
+    "lightgbm-rounded": partial(fit_lightgbm, use_quantized_grad=True),
+    "hessboost": fit_hessboost,
+    "scikit-learn": fit_scikit_learn,
+    "lightgbm": fit_lightgbm,
+    "xgboost": fit_xgboost,
 }

@@ -1,26 +1,37 @@
 """Fit fastgbdt and its peers in the plain setting, binning included, each run in a fresh process."""
 
 import math
-import statistics
+import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import datasets, harness
+from benchmarks import datasets, harness, results
 from benchmarks.engines import ENGINES, PRODUCT, Setting
+from benchmarks.results import REFERENCE, Job, Result
 
 HEADLINE_SHAPES = ["tall_binary", "tall_regression", "covertype_binary", "house_16h"]
-REFERENCE = "scikit-learn"
+CONTENDING = 1.3  # a peer within this many times the fastest one's time may be the fastest in another run
+LONG_SECONDS = 0.3  # a shorter call is repeated
 
 
-class Result(NamedTuple):
-    fit_seconds: float
-    extra_bytes: float
-    predict_seconds: float
-    loss: float
+class Effort(NamedTuple):
+    """How much time goes on peers. The product always runs to its end."""
+
+    time_limit: float = math.inf
+    patience: float = math.inf  # times the fastest peer so far; scikit-learn is exempt, as the reference
+    repeats: int = 1
+
+    def limit(self, engine, found):
+        fastest = results.best_peer(found)[1].fit_seconds
+        seconds = self.time_limit
+        if engine != REFERENCE and not math.isnan(fastest):
+            seconds = min(seconds, max(1.0, self.patience * fastest))
+        return None if engine == PRODUCT or math.isinf(seconds) else seconds
 
 
 def warm_up(fit, task, setting):
@@ -29,102 +40,128 @@ def warm_up(fit, task, setting):
     fit(data, replace(setting, rounds=1)).predict(data.X_test)
 
 
-def measure(engine, task, folder, setting):
-    # Plain array files load with no temporary copies, whose freed memory a fit could reuse unseen.
-    data = datasets.Dataset(task, **{path.stem: np.load(path) for path in Path(folder).glob("*.npy")})
-    fit = ENGINES[engine]
-    warm_up(fit, task, setting)
-    (fitted, seconds), memory = harness.with_peak_memory(lambda: harness.timed(lambda: fit(data, setting)))
-    if seconds < 0.3:
-        seconds = harness.best_time(lambda: fit(data, setting))
-    predict_seconds = harness.best_time(lambda: fitted.predict(data.X_test), repeats=2)
-    return Result(seconds, memory, predict_seconds, data.test_loss(fitted.predict(data.X_test)))
+def write_arrays(data, folder):
+    for name, array in vars(data).items():
+        if isinstance(array, np.ndarray):
+            np.save(Path(folder, name), array)
+        elif hasattr(array, "nnz"):
+            from scipy import sparse
+
+            sparse.save_npz(Path(folder, name), array, compressed=False)
 
 
-def compare(data, engines, setting, repeats):
-    """Each engine's best figures. Engines take turns, so that a noisy minute does not fall on one."""
+def read_array(path):
+    if path.suffix == ".npy":
+        return np.load(path)
+    from scipy import sparse
+
+    return sparse.load_npz(path)
+
+
+def measure(engine, task, folder, setting, time_limit):
+    """The seconds and extra bytes of a fit, the seconds of a prediction, and that prediction."""
+    data = datasets.Dataset(task, **{path.stem: read_array(path) for path in Path(folder).iterdir()})
+    warm_up(ENGINES[engine], task, setting)
+    fit = partial(ENGINES[engine], data, setting)
+    fitted, seconds, extra_bytes = harness.measured(fit, time_limit)
+    if seconds < LONG_SECONDS:
+        seconds = harness.best_time(fit)
+    predict = partial(fitted.predict, data.X_test)
+    prediction, predict_seconds = harness.timed(predict)
+    if predict_seconds < LONG_SECONDS:
+        predict_seconds = harness.best_time(predict, repeats=2, least_seconds=0.05)
+    return seconds, extra_bytes, predict_seconds, prediction
+
+
+def contenders(found):
+    """The product, and the peers that finished nearly as soon as the fastest."""
+    most = CONTENDING * results.best_peer(found)[1].fit_seconds
+    return [
+        engine
+        for engine, result in found.items()
+        if engine == PRODUCT or (result.fit_seconds <= most and not result.is_cut_off)
+    ]
+
+
+def compare(data, engines, setting, effort):
+    """Each engine's quickest run. Contenders repeat in turns, so that a noisy minute does not fall on one."""
+    found = {}
     with tempfile.TemporaryDirectory() as folder:
-        for name, array in vars(data).items():
-            if isinstance(array, np.ndarray):
-                np.save(Path(folder, name), array)
-        runs = [
-            [harness.in_fresh_process(measure, engine, data.task, folder, setting) for engine in engines]
-            for _ in range(repeats)
-        ]
-    return {engine: Result(*best) for engine, best in zip(engines, np.min(runs, axis=0), strict=True)}
+        write_arrays(data, folder)
+        for repeat in range(effort.repeats):
+            for engine in contenders(found) if repeat else engines:
+                arguments = (engine, data.task, folder, setting, effort.limit(engine, found))
+                try:
+                    *figures, prediction = harness.in_fresh_process(measure, *arguments)
+                    result = Result(*figures, float(data.test_loss(prediction)))
+                    found[engine] = min(result, found.get(engine, result))
+                except harness.CutOff as cut_off:
+                    found.setdefault(engine, Result(*cut_off.args, is_cut_off=True))
+                except ChildProcessError as error:
+                    if engine == PRODUCT:
+                        raise
+                    print(f"Left out, since it failed: {engine}. {error}", file=sys.stderr)
+    return found
 
 
-def print_shape(results):
-    """Time is relative to the first engine's, and loss to scikit-learn's if it ran."""
-    first = next(iter(results.values()))
-    rows = [
-        [
-            engine,
-            harness.format_seconds(result.fit_seconds),
-            f"{result.fit_seconds / first.fit_seconds:.2f}x",
-            f"{result.extra_bytes / 1e6:,.1f} MB",
-            harness.format_seconds(result.predict_seconds),
-            f"{result.loss:.5g}",
-            f"{result.loss / results.get(REFERENCE, first).loss:.3f}",
-        ]
-        for engine, result in results.items()
-    ]
-    header = ["Engine", "Fit", "Fit, relative", "Peak extra memory", "Predict", "Test loss", "Loss, relative"]
-    harness.print_table(header, rows)
+def leaders(path, shape, engines):
+    """Those ``engines`` that contended on the shape in a saved run, fastest first, and the leanest peer."""
+    runs = [found for job, found in results.load([path])[0].items() if job.shape == shape]
+    if not runs:
+        return engines
+    found = max(runs, key=len)
+    fastest = sorted(contenders(found), key=lambda engine: found[engine].fit_seconds)
+    chosen = dict.fromkeys([PRODUCT, *fastest, results.best_peer(found, "extra_bytes")[0], REFERENCE])
+    return [engine for engine in chosen if engine in engines]
 
 
-def print_summary(results_by_shape):
-    """The product against each shape's best peers, and the geometric means of those ratios."""
-    labels, ratios = [], []
-    for shape, results in results_by_shape.items():
-        ours, peers = results[PRODUCT], {name: each for name, each in results.items() if name != PRODUCT}
-        best = Result(*np.min(list(peers.values()), axis=0))
-        reference = peers.get(REFERENCE, Result(*[math.nan] * 4))
-        labels.append([shape, min(peers, key=lambda name: peers[name].fit_seconds)])
-        ratios.append(
-            [
-                best.fit_seconds / ours.fit_seconds,
-                reference.fit_seconds / ours.fit_seconds,
-                best.predict_seconds / ours.predict_seconds,
-                max(ours.extra_bytes, 1e5) / max(best.extra_bytes, 1e5),  # a small fit may add no pages
-                ours.loss / reference.loss,
-            ]
-        )
-    labels.append(["Geometric mean", ""])
-    ratios.append([statistics.geometric_mean(column) for column in zip(*ratios, strict=True)])
-    header = ["Shape", "Fastest peer", "Fit speed over it", "Over scikit-learn", "Predict speed over fastest"]
-    header += ["Memory to leanest peer's", "Loss to scikit-learn's"]
-    rows = [
-        [*label, *(f"{speed:.2f}x" for speed in speeds), f"{memory:.2f}", f"{loss:.3f}"]
-        for label, (*speeds, memory, loss) in zip(labels, ratios, strict=True)
-    ]
-    print("### Summary\n")
-    harness.print_table(header, rows, text_columns=2)
+def parse_options():
+    parser = harness.argument_parser(__doc__)
+    add = parser.add_argument
+    add("--shapes", nargs="+", choices=[*datasets.SHAPES, "all"], default=HEADLINE_SHAPES)
+    add("--skip", nargs="+", choices=[*datasets.SHAPES, *ENGINES], default=[], metavar="SHAPE_OR_ENGINE")
+    add("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES), help="run in this order")
+    add("--rounds", type=int, default=Setting.rounds)
+    add("--time-limit", type=float, default=math.inf, metavar="SECONDS", help="cut off a peer's longer fit")
+    add(
+        "--patience",
+        type=float,
+        default=math.inf,
+        metavar="RATIO",
+        help="cut off a peer, except scikit-learn, at this many times the fastest peer so far",
+    )
+    add(
+        "--leaders",
+        type=Path,
+        metavar="FILE",
+        help="of the peers, run only scikit-learn and each shape's fastest and leanest in this saved run",
+    )
+    add("--save", type=Path, metavar="FILE", help="add the results to this JSON file, shape by shape")
+    return parser.parse_args()
 
 
 def main():
-    parser = harness.argument_parser(__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=[*datasets.SHAPES, "all"], default=HEADLINE_SHAPES)
-    parser.add_argument("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
-    parser.add_argument("--rounds", type=int, default=Setting.rounds)
-    options = parser.parse_args()
+    options = parse_options()
     harness.print_setup(options.threads)
-    results = {}
-    for name in datasets.SHAPES if "all" in options.shapes else options.shapes:
+    shapes = datasets.SHAPES if "all" in options.shapes else options.shapes
+    engines = [engine for engine in options.engines if engine not in options.skip]
+    effort, jobs = Effort(options.time_limit, options.patience, options.repeats), {}
+    for name in [shape for shape in shapes if shape not in options.skip]:
         try:
             data = datasets.load(name, options.data)
         except FileNotFoundError as error:
             print(f"### {name}\n\nLeft out: {error}.\n")
             continue
         setting = Setting(options.threads, options.rounds, datasets.SHAPES[name].leaves)
-        print(
-            f"### {name}\n\n{len(data.X):,} x {data.X.shape[1]}, {data.task}; {len(data.X_test):,} test rows."
-        )
+        job = Job(options.threads, name, options.rounds, "{:,} x {:,}".format(*data.X.shape))
+        print(f"### {name}\n\n{job.size}, {data.task}; {len(data.X_test):,} test rows.")
         print(f"{setting.rounds} rounds, {setting.leaves} leaves.\n", flush=True)
-        results[name] = compare(data, options.engines, setting, options.repeats)
-        print_shape(results[name])
-    if results and PRODUCT in options.engines and len(options.engines) > 1:
-        print_summary(results)
+        chosen = leaders(options.leaders, name, engines) if options.leaders else engines
+        jobs[job] = compare(data, chosen, setting, effort)
+        results.print_shape(jobs[job])
+        if options.save:
+            results.save(options.save, job, jobs[job])
+    results.print_summary(jobs, options.threads)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """What dataframes, strings, categories and sparse matrices cost, in the plain setting."""
 
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.metrics import log_loss
 
-from benchmarks import datasets, harness
+from benchmarks import datasets, fit, harness, results
 from benchmarks.engines import ENGINES, PRODUCT, Setting
 from benchmarks.harness import best_time, format_seconds, print_table
 from fastgbdt import GBDTClassifier
@@ -36,13 +35,13 @@ def numeric(options):
     for name, X in forms.items():
         classifier = plain_classifier(options.threads)
         calls = [partial(classifier.fit, X, data.y)]
-        calls += [partial(classifier.predict_proba, rows) for rows in (X, X[:10_000])]
+        calls += [partial(classifier.predict_proba, rows) for rows in (X, X[:10_000], X[:100], X[:1])]
         times[name] = np.array([best_time(call, options.repeats) for call in calls])
     rows = [
         [name, *map("{} ({:.2f}x)".format, map(format_seconds, seconds), seconds / times["array"])]
         for name, seconds in times.items()
     ]
-    print_table([f"{options.rows:,} x 30", "Fit", "Predict", "Predict 10,000 rows"], rows)
+    print_table([f"{options.rows:,} x 30", "Fit", "Predict", "10,000 rows", "100 rows", "One row"], rows)
 
 
 def strings(options):
@@ -60,8 +59,8 @@ def strings(options):
     for name, convert in (LIBRARIES | {"pandas, objects": lambda t: t.to_pandas().astype(object)}).items():
         X = convert(table)
         encode = best_time(partial(read_training, X, n_threads=options.threads), options.repeats)
-        fit = best_time(partial(plain_classifier(options.threads).fit, X, y), options.repeats)
-        rows.append([name, format_seconds(encode), format_seconds(fit), f"{encode / fit:.0%}"])
+        whole = best_time(partial(plain_classifier(options.threads).fit, X, y), options.repeats)
+        rows.append([name, format_seconds(encode), format_seconds(whole), f"{encode / whole:.0%}"])
     print_table([f"{options.rows:,} x 10 strings", "Encode", "Fit", "Share"], rows)
 
 
@@ -91,13 +90,15 @@ def _fit_split(model, frame, seed):
 
 
 def sparse_matrices(options):
-    """Each engine that takes a sparse matrix, in a process of its own."""
+    """Each engine that takes a sparse matrix: one fit, in a process of its own."""
     for name in [*(["review_polarity"] if options.data else []), "generated"]:
-        rows = [
-            [name, engine, *harness.in_fresh_process(_fit_sparse, name, engine, options)]
-            for engine in options.sparse_engines
-        ]
-        print_table(["Sparse set", "Engine", "Fit", "Extra memory", "Bytes an entry", "Test loss"], rows, 2)
+        data = _sparse_set(name, options)
+        setting = Setting(options.threads, options.sparse_rounds if name == "generated" else Setting.rounds)
+        print(f"{name}: {data.X.shape[0]:,} x {data.X.shape[1]:,}, {data.X.nnz:,} entries.")
+        print(f"{setting.rounds} rounds.\n", flush=True)
+        results.print_shape(
+            fit.compare(data, options.sparse_engines, setting, fit.Effort(options.time_limit))
+        )
 
 
 def _sparse_set(name, options):
@@ -111,22 +112,7 @@ def _sparse_set(name, options):
         y = X @ effects + random.logistic(size=X.shape[0]) > 0
     test, train = np.split(random.permutation(len(y)), [len(y) // 5])
     X, y = sparse.csr_matrix(X, dtype=np.float32), y.astype(np.float32)
-    return X[train], y[train], X[test], y[test]
-
-
-def _fit_sparse(name, engine, options):
-    X, y, X_test, y_test = _sparse_set(name, options)
-
-    def fit(X, y):
-        data = SimpleNamespace(task="binary", X=X, y=y, weight=None)
-        rounds = options.sparse_rounds if name == "generated" else Setting.rounds
-        return ENGINES[engine](data, Setting(options.threads, rounds))
-
-    # A tiny fit first, so that imports are not timed.
-    fit(X[:200, :10], y[:200])
-    (fitted, seconds), memory = harness.with_peak_memory(partial(harness.timed, partial(fit, X, y)))
-    loss = log_loss(y_test, fitted.predict(X_test))
-    return [format_seconds(seconds), f"{memory / 1e6:.0f} MB", f"{memory / X.nnz:.0f}", f"{loss:.4f}"]
+    return datasets.Dataset("binary", X[train], y[train], X[test], y[test])
 
 
 TOPICS = {"numeric": numeric, "strings": strings, "categories": categories, "sparse": sparse_matrices}
@@ -138,6 +124,7 @@ def main():
     parser.add_argument("--rows", type=int, default=1_000_000, help="generated rows; half as many if sparse")
     parser.add_argument("--sparse-rounds", type=int, default=Setting.rounds, help="on the generated set")
     parser.add_argument("--sparse-engines", nargs="+", choices=ENGINES, default=SPARSE_ENGINES)
+    parser.add_argument("--time-limit", type=float, default=90, help="seconds for a peer's sparse fit")
     options = parser.parse_args()
     harness.print_setup(options.threads, (*harness.PACKAGES, *LIBRARIES))
     for topic in options.topics:

@@ -1,17 +1,23 @@
 """What every benchmark needs: options, clocks, a memory gauge and a Markdown table."""
 
 import argparse
+import ctypes
+import gc
+import itertools
 import math
 import multiprocessing
 import os
 import platform
 import re
 import time
-from concurrent.futures import ProcessPoolExecutor
+import traceback
 from importlib import metadata
 from pathlib import Path
 
 PACKAGES = ("fastgbdt", "scikit-learn", "lightgbm", "xgboost-cpu", "hessboost", "bonsai-gbt", "numpy")
+IS_LINUX = platform.system() == "Linux"
+
+_parent = None  # in a fresh process, the pipe to the one that started it
 
 
 def argument_parser(description):
@@ -30,14 +36,14 @@ def timed(function):
     return result, time.perf_counter() - start
 
 
-def best_time(function, repeats=3, least_seconds=0.1):
+def best_time(function, repeats=3, least_seconds=0.1, clock=time.perf_counter):
     """Seconds a call, in the best of ``repeats`` runs. A run repeats a quick call for ``least_seconds``."""
 
     def run(calls):
-        start = time.perf_counter()
+        start = clock()
         for _ in range(calls):
             function()
-        return (time.perf_counter() - start) / calls
+        return (clock() - start) / calls
 
     calls = 1
     while (seconds := run(calls)) * calls < least_seconds:
@@ -45,27 +51,76 @@ def best_time(function, repeats=3, least_seconds=0.1):
     return min([seconds, *(run(calls) for _ in range(repeats - 1))])
 
 
-def with_peak_memory(function):
-    """The result of a call, and the most bytes by which resident memory grew during it: NaN except on Linux.
+class CutOff(Exception):
+    """A call ran out of time. Its arguments are the seconds and the extra bytes that it had used by then."""
 
-    Call it through `in_fresh_process`: an allocator's free lists hide what a later call needs.
+
+def measured(function, time_limit=None):
+    """The result of a call, its seconds, and its peak of resident bytes above those in use before it.
+
+    The bytes are NaN except on Linux. ``time_limit`` holds only under `in_fresh_process`.
     """
-    if platform.system() != "Linux":
-        return function(), math.nan
+    before = _reset_peak()
+    if _parent:
+        _parent.send(("limit", (time_limit, before)))
+    result, seconds = timed(function)
+    extra_bytes = _peak() - before
+    if _parent:
+        _parent.send(("limit", (None, before)))
+    return result, seconds, extra_bytes
 
-    def peak():
-        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
-    Path("/proc/self/clear_refs").write_text("5")  # brings the peak down to the present size
-    before = peak()
-    result = function()
-    return result, peak() - before
+def _peak(process="self"):
+    status = Path(f"/proc/{process}/status").read_text() if IS_LINUX else ""
+    found = re.search(r"VmHWM:\s*(\d+)", status)
+    return 1024 * int(found[1]) if found else math.nan
+
+
+def _reset_peak():
+    if IS_LINUX:
+        # Freed memory that stayed resident would be reused unseen.
+        gc.collect()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
+            trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # brings the peak down to the present size
+    return _peak()
 
 
 def in_fresh_process(function, *arguments):
-    """Call a module-level function in a new interpreter, away from other engines' threads and heaps."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    """Call a module-level function in a new interpreter, away from other engines' threads and heaps.
+
+    Raises `CutOff` if a `measured` call in it passes its limit, and ChildProcessError if it fails.
+    """
+    context = multiprocessing.get_context("spawn")
+    reader, writer = context.Pipe(duplex=False)
+    process = context.Process(target=_answer, args=(writer, function, arguments))
+    process.start()
+    writer.close()
+    time_limit = before = None
+    try:
+        while reader.poll(time_limit):
+            kind, content = reader.recv()
+            if kind == "result":
+                return content
+            if kind == "error":
+                raise ChildProcessError(content)
+            time_limit, before = content
+        raise CutOff(time_limit, _peak(process.pid) - before)
+    except EOFError:
+        process.join()
+        raise ChildProcessError(f"The process ended with code {process.exitcode}.") from None
+    finally:
+        process.kill()
+        process.join()
+
+
+def _answer(parent, function, arguments):
+    global _parent
+    _parent = parent
+    try:
+        parent.send(("result", function(*arguments)))
+    except Exception:
+        parent.send(("error", traceback.format_exc()))
 
 
 def format_seconds(seconds):
@@ -76,17 +131,23 @@ def format_seconds(seconds):
 def print_table(header, rows, text_columns=1):
     """A Markdown table. Columns after the first ``text_columns`` are aligned right."""
     rule = ["---" if column < text_columns else "--:" for column in range(len(header))]
-    for cells in (header, rule, *rows):
-        print("| " + " | ".join(map(str, cells)) + " |")
+    for cells in itertools.chain([header, rule], rows):
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     print(flush=True)
 
 
-def print_setup(threads, packages=PACKAGES):
+def describe_setup(threads, packages=PACKAGES):
     """The hardware, and the versions of those ``packages`` that are installed."""
     cpu_info = Path("/proc/cpuinfo")
     model = cpu_info.exists() and re.search(r"model name\s*: (.*)", cpu_info.read_text())
     processor = model[1] if model else platform.machine()
     found = [(name, each.version) for name in packages for each in metadata.distributions(name=name)]
     versions = ", ".join(f"{name} {version}" for name, version in dict(found).items())
-    print(f"{processor}, {os.cpu_count()} cores, {platform.system()}. Threads: {threads}.")
-    print(f"Python {platform.python_version()}, {versions}.\n", flush=True)
+    return (
+        f"{processor}, {os.cpu_count()} cores, {platform.system()}. Threads: {threads}.\n"
+        f"Python {platform.python_version()}, {versions}."
+    )
+
+
+def print_setup(threads, packages=PACKAGES):
+    print(describe_setup(threads, packages), end="\n\n", flush=True)

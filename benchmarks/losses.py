@@ -28,6 +28,16 @@ PLAIN = {
     "subsample": 1.0,
     "early_stopping": False,
 }
+RANKING_PARAMETERS = {
+    "fastgbdt": {},
+    "lightgbm": {"objective": "lambdarank", "verbosity": -1},  # its defaults are the plain setting
+    **{name: {"objective": "rank:ndcg", "min_child_weight": 1} for name in ("xgboost", "hessboost")},
+}
+COX_PARAMETERS = {
+    "fastgbdt": {},
+    # They count no rows, so this is the hessian of 20 rows before the first tree.
+    **{name: {"objective": "survival:cox", "min_child_weight": 5.5} for name in ("xgboost", "hessboost")},
+}
 
 
 class Trial(NamedTuple):
@@ -111,7 +121,7 @@ def fit_coupled(X, target, X_test, test, engine, setting, parameters):
         import fastgbdt
 
         estimator = fastgbdt.GBDTRanker if is_ranking else fastgbdt.GBDTSurvival
-        model = estimator(**PLAIN, n_jobs=setting.threads)
+        model = estimator(**PLAIN | {"max_iter": setting.rounds}, n_jobs=setting.threads)
         model.fit(X, target.y, **({"groups": target.groups} if is_ranking else {"event": target.event}))
     elif engine == "lightgbm":
         import lightgbm
@@ -123,7 +133,7 @@ def fit_coupled(X, target, X_test, test, engine, setting, parameters):
         labels = target.y if is_ranking else np.where(target.event, target.y, -target.y)
         rows = library.DMatrix(X, labels, **({"qid": target.groups} if is_ranking else {}))
         data = datasets.Dataset("regression", X, target.y, X_test, test.y)
-        model = library.train(engines._xgboost_parameters(data, setting) | parameters, rows, setting.rounds)
+        model = engines.train_like_xgboost(library, rows, data, setting, parameters)
     predict = getattr(model, "inplace_predict", model.predict)
     metric, loss = ("ndcg", LambdaRank(10)) if is_ranking else ("concordance", CoxLoss())
     return lambda: get_metric(metric).bind(test, loss, ALONE, 1)(np.array([predict(X_test)], np.float64))
@@ -131,21 +141,12 @@ def fit_coupled(X, target, X_test, test, engine, setting, parameters):
 
 def ranking(name, folder):
     folds = [partial(fit_coupled, *fold) for fold in read_folds(folder, name, 3)]
-    xgboost = {"objective": "rank:ndcg", "min_child_weight": 1}
-    lightgbm = {"objective": "lambdarank", "verbosity": -1}  # its defaults are the plain setting
-    return Trial(
-        "NDCG at 10",
-        True,
-        folds,
-        {"fastgbdt": {}, "lightgbm": lightgbm, "xgboost": xgboost, "hessboost": xgboost},
-    )
+    return Trial("NDCG at 10", True, folds, RANKING_PARAMETERS)
 
 
 def cox(folder):
     folds = [partial(fit_coupled, *fold) for fold in read_folds(folder, "flchain", 2)]
-    # They count no rows, so this is the hessian of 20 rows before the first tree.
-    xgboost = {"objective": "survival:cox", "min_child_weight": 5.5}
-    return Trial("concordance", True, folds, {"fastgbdt": {}, "xgboost": xgboost, "hessboost": xgboost})
+    return Trial("concordance", True, folds, COX_PARAMETERS)
 
 
 TRIALS = {

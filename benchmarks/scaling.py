@@ -4,11 +4,14 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
-from benchmarks import datasets, harness
+from benchmarks import datasets, fit, harness
 from benchmarks.engines import ENGINES, PRODUCT, Setting
+from benchmarks.serial import serial
 
 SIZES = [(500, 20), (5_000, 20), (50_000, 30), (1_000_000, 30)]
+CROWD = 8  # threads
 BASE_JOB = {"rows": 100_000, "features": 30, "rounds": 100}
 # The shape, its fastest peer, and the sampled fit that is timed against that peer's plain one.
 SAMPLED_FITS = [
@@ -24,10 +27,17 @@ def fit_seconds(data, setting, repeats, **extra):
 
 def fit_beside_another(size, setting, barrier):
     data = datasets.generate("binary", *size, n_test=10)
-    fit = partial(ENGINES[PRODUCT], data, setting)
-    n_fits = max(2, round(3 / harness.timed(fit)[1]))
+    call = partial(ENGINES[PRODUCT], data, setting)
+    n_fits = max(2, round(3 / harness.timed(call)[1]))
     barrier.wait()
-    return harness.timed(lambda: [fit() for _ in range(n_fits)])[1] / n_fits
+    return harness.timed(lambda: [call() for _ in range(n_fits)])[1] / n_fits
+
+
+def crowded_seconds(size, repeats):
+    """``n_jobs`` is held to the usable cores, so this is a machine that claims more of them than it has."""
+    data = datasets.generate("binary", *size, n_test=10)
+    with mock.patch("fastgbdt.parallel.threads.usable_cores", lambda: CROWD):
+        return fit_seconds(data, Setting(CROWD), repeats)
 
 
 def threads(options):
@@ -41,30 +51,30 @@ def threads(options):
             barrier = manager.Barrier(2)
             futures = [pool.submit(fit_beside_another, size, setting, barrier) for _ in range(2)]
             together = sum(future.result() for future in futures) / 2
+        crowded = harness.in_fresh_process(crowded_seconds, size, options.repeats)
         times = map(harness.format_seconds, (one, many))
-        rows.append(
-            [f"{size[0]:,} x {size[1]}", *times, f"{one / many:.2f}x", f"{together / (2 * many):.2f}"]
-        )
-    header = [
-        "Table",
-        "One thread",
-        f"{options.threads} threads",
-        "Speed-up",
-        "Two fits at once, to fair share",
-    ]
+        ratios = [f"{one / many:.2f}x", f"{together / (2 * many):.2f}", f"{crowded / many:.2f}"]
+        rows.append([f"{size[0]:,} x {size[1]}", *times, *ratios])
+    header = ["Table", "One thread", f"{options.threads} threads", "Speed-up"]
+    header += ["Two fits at once, to fair share", f"{CROWD} threads, to {options.threads}"]
     harness.print_table(header, rows)
 
 
 def growth(options):
-    def seconds(rows, features, rounds):
-        data = datasets.generate("binary", rows, features, n_test=10)
-        return fit_seconds(data, Setting(options.threads, rounds), options.repeats)
+    def cost(rows, features, rounds):
+        data, setting = (
+            datasets.generate("binary", rows, features, n_test=10),
+            Setting(options.threads, rounds),
+        )
+        return fit.compare(data, [PRODUCT], setting, fit.Effort(repeats=options.repeats))[PRODUCT]
 
-    base = seconds(**BASE_JOB)
+    base = cost(**BASE_JOB)
+    larger = {name: cost(**BASE_JOB | {name: 10 * size}) for name, size in BASE_JOB.items()}
     rows = [
-        [name, f"{seconds(**BASE_JOB | {name: 10 * size}) / base:.1f}x"] for name, size in BASE_JOB.items()
+        [name, f"{each.fit_seconds / base.fit_seconds:.1f}x", f"{each.extra_bytes / base.extra_bytes:.1f}x"]
+        for name, each in larger.items()
     ]
-    harness.print_table(["Ten times the", "Time"], rows)
+    harness.print_table(["Ten times the", "Time", "Peak extra memory"], rows)
 
 
 def accuracy(options):
@@ -86,7 +96,7 @@ def accuracy(options):
     harness.print_table(["Shape", "subsample", "Rate", "Rounds", "Peer", "fastgbdt", "Speed-up"], rows)
 
 
-TOPICS = {topic.__name__: topic for topic in (threads, growth, accuracy)}
+TOPICS = {topic.__name__: topic for topic in (threads, serial, growth, accuracy)}
 
 
 def main():

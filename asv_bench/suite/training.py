@@ -30,7 +30,7 @@ class Fit:
         self.fit()
 
     def track_peak_extra_memory(self, shape, threads):
-        return harness.with_peak_memory(self.fit)[1]
+        return harness.measured(self.fit)[2]
 
     track_peak_extra_memory.unit = "bytes"
 
