@@ -1,5 +1,6 @@
 """The container of a ``.gbdt`` file: a JSON header and named arrays. docs/file-format.md describes it."""
 
+import contextlib
 import json
 import math
 import os
@@ -8,8 +9,8 @@ import stat
 import struct
 import sys
 import zlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +76,12 @@ def read(path: str | os.PathLike[str]) -> bytes:
 
 
 def write(path: str | os.PathLike[str], data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Replace the file in one step, so that a crash leaves either the old contents or the new."""
     path = os.path.realpath(path)
     mode = os.stat(path).st_mode if os.path.exists(path) else None
@@ -87,7 +94,7 @@ def write(path: str | os.PathLike[str], data: bytes) -> None:
         with open(temporary, "xb") as file:
             if mode is not None:
                 os.chmod(temporary, stat.S_IMODE(mode))
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)

@@ -94,18 +94,40 @@ class Files:
         more = f", nor {len(absent) - 1} more that are needed" if len(absent) > 1 else ""
         raise ValueError(f"There is no column {absent[0]!r} in {self.name}{more}. {hint}")
 
-    def like(self, columns: Iterable[Column]) -> "Files":
-        """These files, with text read as the types of a model's columns. Those it lacks are passed over."""
-        columns = list(columns)
-        names = [str(column.name) for column in columns]
-        if all(column.name is None for column in columns):
-            names = list(self.names)
-        return self._with({name: _reading(column) for name, column in zip(names, columns, strict=False)})
-
-    def as_text(self, columns: Sequence[str], verbatim: bool = False) -> "Files":
-        """These files, with the columns of CSV left as text: if ``verbatim``, with padding and NA too."""
+    def select(self, columns: Sequence[str]) -> "Files":
+        """These files, with only these columns."""
         self.require(columns)
-        return self._with(dict.fromkeys(columns, Reading(text.TEXT, is_verbatim=verbatim)))
+        files = self._with({})
+        files.names = tuple(columns)
+        return files
+
+    def match(self, columns: Sequence[Column]) -> list[str]:
+        """The names that a model's columns have here, all of which must exist."""
+        if any(column.name is None for column in columns) and len(columns) != len(self.names):
+            raise ValueError(
+                f"The model's {len(columns)} columns have no names, so they match by position, but "
+                f"{self.name} has {len(self.names)}."
+            )
+        names = self._names_of(columns)
+        self.require(names)
+        return names
+
+    def _names_of(self, columns: Sequence[Column]) -> list[str]:
+        if any(column.name is None for column in columns):
+            return list(self.names)
+        # LightGBM stores "unit price" as "unit_price", which a converted model keeps.
+        aliases = {name.replace(" ", "_"): name for name in self.names} | {name: name for name in self.names}
+        names = [str(column.name) for column in columns]
+        return [aliases.get(name) or aliases.get(name.strip(), name) for name in names]
+
+    def like(self, columns: Sequence[Column]) -> "Files":
+        """These files, with text read as the types of a model's columns. Any they lack are passed over."""
+        return self._with(dict(zip(self._names_of(columns), map(_reading, columns), strict=False)))
+
+    def as_text(self, columns: Sequence[str]) -> "Files":
+        """These files, with these columns of CSV read as text."""
+        self.require(columns)
+        return self._with(dict.fromkeys(columns, Reading(text.TEXT)))
 
     def with_empty_rows(self) -> "Files":
         """These files, in which a CSV row of empty cells counts as a row, as it must when predicting."""
@@ -138,10 +160,21 @@ class Files:
 
     def batches(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> Iterator[Any]:
         """The rows in order, as record batches of ``schema(columns)``. None is empty or over ``n_rows``."""
+        for table, _ in self.tables_and_originals(columns, (), n_rows):
+            yield from table.combine_chunks().to_batches(n_rows)
+
+    def tables_and_originals(
+        self, columns: Sequence[str] | None, originals: Sequence[str], n_rows: int | None = None
+    ) -> Iterator[tuple[Any, list[Any]]]:
+        """Tables of ``columns``, each with the ``originals`` of its rows: for CSV, the text as written."""
         schema = self.schema(columns)
-        for part, first_row, table in self._tables(schema.names, n_rows):
-            arrays = [self._typed(table.column(field.name), field, part, first_row) for field in schema]
-            yield from pa.table(arrays, schema=schema).combine_chunks().to_batches(n_rows)
+        self.require(originals)
+        stored = {name: self.original_type(name) for name in originals}
+        for part, first_row, table in self._tables(list(dict.fromkeys([*schema.names, *originals])), n_rows):
+            arrays = [self._typed(table[field.name], field, part, first_row) for field in schema]
+            with naming(part.name):
+                kept = [table[name].cast(type) for name, type in stored.items()]
+            yield pa.table(arrays, schema=schema), kept
 
     def read(self, columns: Sequence[str] | None = None) -> Any:
         """All the rows, as one pyarrow table."""
@@ -154,7 +187,7 @@ class Files:
         for part in self._parts:
             first_row = 0
             with naming(part.name):
-                for table in filter(len, part.tables(columns, n_rows, self._options)):
+                for table in filter(len, part.unchanged_tables(columns, n_rows, self._options)):
                     yield part, first_row, table
                     first_row += len(table)
             total += first_row
@@ -174,8 +207,12 @@ class Files:
         self._readings |= {survey.name: Reading(survey.settle()) for survey in surveys}
 
     def _type(self, name: str) -> Any:
+        return self._readings[name].type if self._is_text(name) else self.original_type(name)
+
+    def original_type(self, name: str) -> Any:
+        """The type in which a column is stored."""
         if self._is_text(name):
-            return self._readings[name].type
+            return text.TEXT
         common = self._parts[0].types[name]
         for part in self._parts[1:]:
             if part.types[name] != common:
@@ -201,6 +238,8 @@ def _reading(column: Column) -> Reading:
     categories = column.categories
     if column.all_missing:
         return Reading(text.TEXT)
+    if categories is not None and categories.dtype.kind in "iu" and (abs(categories) > 2**53).any():
+        return Reading(pa.from_numpy_dtype(categories.dtype))
     if categories is None or categories.dtype.kind not in "OUT":
         return Reading(_KIND_TYPES.get(column.kind, text.FLOAT))
     kept = frozenset(name for name in categories.tolist() if name in text.MISSING or name != name.strip())

@@ -56,29 +56,47 @@ class Part(ABC):
     n_rows: int | None = None  # if known without reading
     decimal = "."
 
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._first_version = self._version()
+
+    def unchanged_tables(self, columns: Sequence[str], n_rows: int, options: TextOptions) -> Iterator[Any]:
+        """The columns, about ``n_rows`` at a time. All passes give the same rows, or an error."""
+        try:
+            for table in self._tables(columns, n_rows, options):
+                self._check_version()
+                yield table
+        except Exception:
+            self._check_version()
+            raise
+        self._check_version()
+
+    def _check_version(self) -> None:
+        if self._version() != self._first_version:
+            raise ValueError("the file changed while it was in use.")
+
     @abstractmethod
-    def tables(self, columns: Sequence[str], n_rows: int, options: TextOptions) -> Iterator[Any]:
-        """The columns, about ``n_rows`` at a time."""
+    def _version(self) -> object: ...
+
+    @abstractmethod
+    def _tables(self, columns: Sequence[str], n_rows: int, options: TextOptions) -> Iterator[Any]: ...
 
 
 class FilePart(Part):
     def __init__(self, path: Path) -> None:
-        self.name = str(path)
+        super().__init__(str(path))
         self.keys: dict[str, str | None] = {}  # from folders named key=value
-        self._version = self._current_version()
 
-    def _current_version(self) -> tuple[int, int]:
+    def _version(self) -> object:
         status = os.stat(self.name)
         return status.st_size, status.st_mtime_ns
 
-    def tables(self, columns: Sequence[str], n_rows: int, options: TextOptions) -> Iterator[Any]:
+    def _tables(self, columns: Sequence[str], n_rows: int, options: TextOptions) -> Iterator[Any]:
         stored = [name for name in columns if name not in self.keys]
         for table in self._stored_tables(stored, n_rows, options):
             for key in self.keys.keys() & columns:
                 table = table.append_column(key, pa.repeat(pa.scalar(self.keys[key], "string"), len(table)))
             yield table.select(columns)
-        if self._current_version() != self._version:
-            raise ValueError("the file changed while it was in use.")
 
     @abstractmethod
     def _stored_tables(self, columns: list[str], n_rows: int, options: TextOptions) -> Iterator[Any]: ...
@@ -177,12 +195,21 @@ class DatasetPart(Part):
     """A fragment of a pyarrow dataset, or the whole of one."""
 
     def __init__(self, source: Any, schema: Any) -> None:
-        self.name = getattr(source, "path", "the dataset")
         self.types = _stored_types(schema)
         self._source = source
-        self._schema = {"schema": schema} if hasattr(source, "physical_schema") else {}
+        self._schema = {"schema": schema} if hasattr(type(source), "physical_schema") else {}
+        super().__init__(getattr(source, "path", "the dataset"))
+        if hasattr(type(source), "row_groups"):
+            with naming(self.name):
+                self.n_rows = source.count_rows()
 
-    def tables(self, columns: Sequence[str], n_rows: int, options: TextOptions) -> Iterator[Any]:
+    def _version(self) -> object:
+        if not (self._schema and getattr(self._source, "filesystem", None)):
+            return None
+        status = self._source.filesystem.get_file_info(self.name)
+        return status.size, status.mtime_ns
+
+    def _tables(self, columns: Sequence[str], n_rows: int, options: TextOptions) -> Iterator[Any]:
         batches = self._source.to_batches(
             columns=list(columns), batch_size=n_rows, batch_readahead=1, fragment_readahead=1, **self._schema
         )

@@ -39,7 +39,6 @@ class Reading(NamedTuple):
 
     type: Any
     kept: frozenset[str] = frozenset()  # categories that look missing or padded
-    is_verbatim: bool = False
 
 
 class BadValue(Exception):
@@ -49,8 +48,6 @@ class BadValue(Exception):
 
 def convert(text: Any, reading: Reading, spelling: Spelling) -> Any:
     """``text`` as values, or a ``BadValue`` for the first that does not fit."""
-    if reading.is_verbatim:
-        return text
     if reading.type == TEXT:
         values = cleaned(text, spelling.missing)
         if reading.kept:
@@ -58,6 +55,8 @@ def convert(text: Any, reading: Reading, spelling: Spelling) -> Any:
         return values
     if (values := try_parse(text, reading.type, spelling)) is not None:
         return values
+    if reading.type == FLOAT and (values := try_parse(text, BOOLEAN, spelling)) is not None:
+        return values.cast(FLOAT)  # a model knows a column of true and false as numbers
     start, stop = 0, len(text)
     while stop - start > 1:
         middle = (start + stop) // 2
