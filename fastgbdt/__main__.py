@@ -1,0 +1,6 @@
+"""``python -m fastgbdt``."""
+
+from fastgbdt.cli import run
+
+if __name__ == "__main__":
+    run()

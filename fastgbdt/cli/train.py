@@ -1,0 +1,162 @@
+"""``fastgbdt train``."""
+
+import argparse
+import contextlib
+import dataclasses
+import math
+import sys
+import time
+from typing import Any
+
+from fastgbdt.cli import evaluate, inputs
+from fastgbdt.cli.output import check_destination, writing
+from fastgbdt.cli.parameters import ESTIMATORS, add_parameters, given_parameters
+from fastgbdt.cli.program import UsageError
+from fastgbdt.cli.task import guess_task, stated_task
+from fastgbdt.data.files import Files
+from fastgbdt.model import Model
+
+_FIT_NAMES = {"target": "y", "weight": "sample_weight"}
+_TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".gz")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_data(parser)
+    parser.add_argument("--out", required=True, metavar="MODEL", help="the .gbdt file to write")
+    parser.add_argument("--task", choices=ESTIMATORS, help="by default, worked out from the target")
+    parser.add_argument("--validation", metavar="DATA", help="rows to stop on and score, never trained on")
+    parser.add_argument("--init-model", metavar="MODEL", help="a model to add rounds to")
+    group = parser.add_argument_group("columns; COLUMNS is a,b,c, or the option repeated")
+    inputs.add_columns(group, "--target", "the column or columns to predict (required)")
+    inputs.add_roles(group, *inputs.ROLES)
+    inputs.add_columns(group, "--ignore", "columns to leave out, such as ids")
+    inputs.add_columns(group, "--features", "the only columns to learn from (default: all others)")
+    inputs.add_columns(group, "--text", "columns of CSV that hold categories, whatever they look like")
+    add_parameters(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    started, parameters = time.monotonic(), given_parameters(arguments)
+    start = inputs.open_model(arguments.init_model) if arguments.init_model else None
+    if start:
+        inputs.recall(start, arguments)
+    _check_arguments(arguments)
+    stated = stated_task(arguments, parameters, start)
+    with contextlib.ExitStack() as stack:
+        files = stack.enter_context(inputs.open_data(arguments.data, arguments))
+        validation = arguments.validation and stack.enter_context(
+            inputs.open_data(arguments.validation, arguments)
+        )
+        arguments.target = inputs.column_list(arguments.target, files)
+        roles = {"target": arguments.target, **inputs.find_roles(arguments, files, *inputs.ROLES)}
+        files, features = _features(files, arguments, roles, start)
+        values = _read_roles(files, roles)
+        task, reason = stated or guess_task(values["y"])
+        print(f"Task: {task}, {reason}.{'' if stated else ' --task overrides.'}", file=sys.stderr)
+        estimator = ESTIMATORS[task](**_in_terms_of_data(parameters, files, values["y"]))
+        if validation and estimator.early_stopping:
+            watched = validation.as_text(_text_targets(files, arguments.target))
+            values |= {f"{name}_val": each for name, each in _read_roles(watched, roles).items()}
+            values["X_val"] = validation.select(features).read()
+        model = estimator.fit(files.select(features).read(), init_model=start, **_flat(values)).model_
+        model = _remembering(model, arguments)
+        with writing(arguments.out) as file:
+            file.write(model.to_bytes())
+            held_out = _held_out(model, estimator, validation, arguments)
+    seconds, n_rows = time.monotonic() - started, len(values["y"])
+    print(f"{model}\n\n{held_out}\nTrained on {n_rows:,} rows in {seconds:.1f} s. Saved {arguments.out}.")
+
+
+def _check_arguments(arguments: argparse.Namespace) -> None:
+    if not arguments.target:
+        raise UsageError("--target is needed, to name the column to predict.")
+    if arguments.out == "-":
+        raise UsageError("--out must name a file, such as model.gbdt.")
+    check_destination(arguments.out, [arguments.data, arguments.validation])
+    if arguments.out.lower().endswith(_TABLE_ENDINGS):
+        raise UsageError(f"--out {arguments.out} is the name of a table. Name a model, such as model.gbdt.")
+
+
+def _features(
+    files: Files, arguments: argparse.Namespace, roles: dict[str, Any], start: Model | None
+) -> tuple[Files, list[str]]:
+    """The files with their types settled, and the columns to learn from."""
+    if files.is_columnar and (arguments.text or (arguments.missing and not start)):
+        raise UsageError(
+            "--text and --missing are for CSV, and Parquet has types. See --categorical-features."
+        )
+    named = [*arguments.target, *inputs.role_columns(roles)]
+    chosen = inputs.column_list(arguments.features, files)
+    if leaks := [name for name in chosen if name in named]:
+        raise UsageError(f"The column {leaks[0]!r} has another role, so it cannot be among --features.")
+    left_out = {*named, *inputs.column_list(arguments.ignore, files)}
+    features = [name for name in chosen or files.names if name not in left_out]
+    if not features:
+        raise ValueError(f"{files.name} has no column to learn from, once {named[0]!r} is the target.")
+    files = files.as_text(inputs.column_list(arguments.text, files))
+    if start:
+        features = files.select(features).match(start.schema.columns)
+        files = files.select(features).like(start.schema.columns)
+    files.schema([*features, *named])  # in one pass
+    return files, features
+
+
+def _text_targets(files: Files, names: list[str]) -> list[str]:
+    return [field.name for field in files.schema(names) if field.type == "string"]
+
+
+def _read_roles(files: Files, roles: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of ``fit`` besides the features. ``y`` is a table."""
+    columns = {role: [name] for role, name in roles.items() if isinstance(name, str)}
+    table = files.read(list(dict.fromkeys([*roles["target"], *inputs.role_columns(roles)])))
+    if not len(table):
+        raise ValueError(f"{files.name} has no rows.")
+    inputs.check_complete(table, {"target": roles["target"], **columns}, files)
+    values = {role: table[name] if role in columns else name for role, name in roles.items()}
+    values["target"] = table.select(roles["target"])
+    return {_FIT_NAMES.get(role, role): each for role, each in values.items()}
+
+
+def _flat(values: dict[str, Any]) -> dict[str, Any]:
+    lone = [name for name in ("y", "y_val") if name in values and values[name].num_columns == 1]
+    return values | {name: values[name].column(0) for name in lone}
+
+
+def _in_terms_of_data(parameters: dict[str, Any], files: Files, targets: Any) -> dict[str, Any]:
+    """Check the names of columns, and give the names of classes their type."""
+    for name in ("categorical_features", "monotonic_cst"):
+        if isinstance(value := parameters.get(name), list | dict):
+            files.require(item for item in value if isinstance(item, str))
+    if not isinstance(weights := parameters.get("class_weight"), dict):
+        return parameters
+    labels = targets.column(0).unique()
+    classes = dict(zip(labels.cast("string").to_pylist(), labels.to_pylist(), strict=True))
+    if unknown := [key for key in weights if key not in classes]:
+        raise ValueError(f"--class-weight names {unknown[0]!r}, but the classes are {sorted(classes)[:20]}.")
+    return parameters | {"class_weight": {classes[key]: weight for key, weight in weights.items()}}
+
+
+def _remembering(model: Model, arguments: argparse.Namespace) -> Model:
+    given = {name: value for name in inputs.RECALLED if (value := getattr(arguments, name))}
+    return dataclasses.replace(model, parameters={**model.parameters, inputs.REMEMBERED: given})
+
+
+def _held_out(model: Model, estimator: Any, validation: Files | None, arguments: argparse.Namespace) -> str:
+    if validation:
+        scores = evaluate.measure(model, validation, arguments, estimator.n_jobs)
+        return f"Scores on {arguments.validation}:\n{evaluate.score_lines(scores)}\n"
+    history = estimator.validation_score_
+    if not len(history):
+        return "No rows were held out, so there is no score. --validation gives one."
+    # The default fit refits after its trial, for as long as the trial took to reach its best.
+    first, final = history[0], history.max() if estimator.early_stopping == "auto" else history[-1]
+    name = estimator.scoring or estimator._default_metric
+    if name == "loss" and model.loss_name == "squared_error":
+        name, first, final = "root_mean_squared_error", math.sqrt(-2 * first), math.sqrt(-2 * final)
+    elif name == "loss" and model.loss_name == "lambdarank":
+        name, first, final = "ndcg", 1 + first, 1 + final
+    elif name == "loss":
+        name, first, final = model.loss_name.removesuffix("_loss") + "_loss", -first, -final
+    elif name.startswith("neg_"):
+        name, first, final = name.removeprefix("neg_"), -first, -final
+    return f"Held-out {name}: {final:.5g}, against {first:.5g} with no trees."
