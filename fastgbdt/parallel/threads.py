@@ -1,6 +1,7 @@
 """How many threads to use, and keeping them from hanging a forked child."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import operator
@@ -8,14 +9,23 @@ import os
 
 from fastgbdt import _cpu
 
-# libgomp's workers do not survive a fork, and a child that inherits its records of them waits for ever.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_cpu.release_threads)
-
+_OMP_PAUSE_SOFT = 1
 _QUOTA_FILES = (
     ("/sys/fs/cgroup/cpu.max",),
     ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
 )
+
+
+def _release_threads() -> None:
+    """libgomp's workers do not survive a fork, and a child that inherits its records of them hangs."""
+    _cpu.release_threads()
+    # PyTorch makes its copy's symbols global, so the kernels that load after it run on that copy instead.
+    if pause_global_copy := getattr(ctypes.pythonapi, "omp_pause_resource_all", None):
+        pause_global_copy(_OMP_PAUSE_SOFT)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_release_threads)
 
 
 @functools.cache
