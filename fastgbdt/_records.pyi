@@ -4,7 +4,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-class Field:
+class Reading: ...
+
+class Field(Reading):
     def __init__(
         self,
         key: str | int,
@@ -14,4 +16,12 @@ class Field:
         read_scalar: Callable[[Any, str], tuple[str | None, Any]],
     ) -> None: ...
 
-def read_records(fields: tuple[Field, ...], records: Sequence[Any]) -> NDArray[np.float64] | None: ...
+class PairField(Reading):
+    def __init__(
+        self, first: Reading, second: Reading, keys: NDArray[Any], outputs: NDArray[Any]
+    ) -> None: ...
+
+class DerivedField(Reading):
+    def __init__(self, source: Reading, function: Callable[[float], float]) -> None: ...
+
+def read_records(fields: tuple[Reading, ...], records: Sequence[Any]) -> NDArray[np.float64] | None: ...

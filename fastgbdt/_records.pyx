@@ -5,11 +5,20 @@ import numpy as np
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
 from libc.math cimport NAN
+from libc.stdint cimport int64_t
 
 cdef object empty = np.empty
 
 
-cdef class Field:
+cdef class Reading:
+    """How a dict gives one feature."""
+
+    cdef bint read(self, record, double* out) except -1:
+        """Write the feature, or return false if a value is absent, or not of its column's kind."""
+        return False
+
+
+cdef class Field(Reading):
     """How the value under one key becomes one feature."""
 
     cdef object key, read_scalar
@@ -26,8 +35,11 @@ cdef class Field:
         self.codes, self.outputs = codes, outputs
         self.is_text, self.is_number = kind == "text", kind == "number"
 
-    cdef bint read(self, value, double* out) except -1:
-        """Write the feature, or return false if the value is not of the column's kind."""
+    cdef bint read(self, record, double* out) except -1:
+        cdef PyObject* found = PyDict_GetItemWithError(record, self.key)
+        if found == NULL:
+            return False
+        value = <object>found
         if value is None:
             value = NAN
         elif not (type(value) is str if self.is_text else self.is_number and is_plain_number(value)):
@@ -41,6 +53,50 @@ cdef class Field:
         return True
 
 
+cdef class PairField(Reading):
+    """The sum of two readings is a key. `outputs` has one for each of the sorted `keys`, then for others."""
+
+    cdef Reading first, second
+    cdef const int64_t[::1] keys
+    cdef const double[::1] outputs
+
+    def __cinit__(self, Reading first not None, Reading second not None, keys not None, outputs not None):
+        self.first, self.second, self.keys, self.outputs = first, second, keys, outputs
+        if self.outputs.shape[0] != self.keys.shape[0] + 1:
+            raise ValueError("A pair's lookup must have an entry for each key, and one more.")
+
+    cdef bint read(self, record, double* out) except -1:
+        cdef double first, second
+        if not (self.first.read(record, &first) and self.second.read(record, &second)):
+            return False
+        cdef int64_t key = <int64_t>(first + second)
+        cdef Py_ssize_t n_keys = self.keys.shape[0], low = 0, high = n_keys, middle
+        while low < high:
+            middle = (low + high) // 2
+            if self.keys[middle] < key:
+                low = middle + 1
+            else:
+                high = middle
+        out[0] = self.outputs[low if low < n_keys and self.keys[low] == key else n_keys]
+        return True
+
+
+cdef class DerivedField(Reading):
+    """A function of another reading."""
+
+    cdef Reading source
+    cdef object function
+
+    def __cinit__(self, Reading source not None, function):
+        self.source, self.function = source, function
+
+    cdef bint read(self, record, double* out) except -1:
+        if not self.source.read(record, out):
+            return False
+        out[0] = self.function(out[0])
+        return True
+
+
 cdef inline bint is_plain_number(value):
     return isinstance(value, float) or type(value) is int or type(value) is bool
 
@@ -50,17 +106,13 @@ def read_records(tuple fields not None, records):
     result = empty((len(records), len(fields)))
     cdef double[:, ::1] rows = result
     cdef Py_ssize_t row, feature
-    cdef PyObject* value
-    cdef Field field
     try:
         for row in range(rows.shape[0]):
             record = records[row]
             if not isinstance(record, dict):
                 return None
             for feature in range(rows.shape[1]):
-                field = <Field?>fields[feature]
-                value = PyDict_GetItemWithError(record, field.key)
-                if value == NULL or not field.read(<object>value, &rows[row, feature]):
+                if not (<Reading?>fields[feature]).read(record, &rows[row, feature]):
                     return None
     except (TypeError, OverflowError):
         return None
