@@ -22,9 +22,9 @@ ctypedef fused bin_t:
     uint16_t
 
 
-def gather(Columns table, const int32_t[::1] features, rows, int n_threads):
+def gather(Columns table, const int32_t[::1] features, rows, int n_threads, result=None):
     """Some features' values in some rows, as float64 of shape (features, rows)."""
-    result = np.empty((features.shape[0], len(rows)))
+    result = np.empty((features.shape[0], len(rows))) if result is None else result
     cdef double[:, ::1] out = result
     cdef const int32_t* chosen = <int32_t*>Memory().hold(rows)
     cdef Py_ssize_t block, i, n = len(rows)
@@ -40,13 +40,13 @@ def gather(Columns table, const int32_t[::1] features, rows, int n_threads):
     return result
 
 
-def tally(ordered, const int64_t[::1] weights):
+def tally(ordered, const int64_t[::1] weights, masses_array=None):
     """The distinct values in a sorted column, NaN aside, and the total weight of each. No weights: 1.
 
     The values are moved to the start of `ordered`.
     """
     cdef double[::1] values = ordered
-    masses_array = np.empty(len(ordered), np.int64)
+    masses_array = np.empty(len(ordered), np.int64) if masses_array is None else masses_array
     cdef int64_t[::1] masses = masses_array
     cdef bint is_weighted = weights is not None
     cdef Py_ssize_t i, last = -1
