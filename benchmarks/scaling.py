@@ -36,7 +36,7 @@ def fit_beside_another(size, setting, barrier):
 def crowded_seconds(size, repeats):
     """``n_jobs`` is held to the usable cores, so this is a machine that claims more of them than it has."""
     data = datasets.generate("binary", *size, n_test=10)
-    with mock.patch("fastgbdt.parallel.threads.usable_cores", lambda: CROWD):
+    with mock.patch("fastgbdt.parallel.threads.usable_cores", return_value=CROWD):
         return fit_seconds(data, Setting(CROWD), repeats)
 
 
