@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt._predictor import order_keys
-from fastgbdt.trees.forest import LEAF, Forest
+from fastgbdt.trees.forest import Forest
 
 INPUT = np.dtype(
     [
@@ -34,11 +34,10 @@ def find_inputs(forest: Forest) -> Inputs:
     features: NDArray[np.int32] = forest.nodes["feature"]
     by_category: NDArray[np.bool_] = forest.nodes["category_size"] > 0
     # Leaves share the key 0, which every forest has.
-    keys: NDArray[np.int32] = 2 * features + 1 + by_category
-    keys[features == LEAF] = 0
+    keys: NDArray[np.intp] = np.maximum(2 * features + 1 + by_category, 0, dtype=np.intp)
     is_used = np.bincount(keys, minlength=1) > 0
     used = np.flatnonzero(is_used[1:]).astype(np.int32)
-    return Inputs(used // 2, used % 2 == 1, (is_used.cumsum(dtype=np.int32) - 2)[keys])
+    return Inputs(used // 2, used % 2 == 1, (is_used.cumsum(dtype=np.int32) - 2).take(keys))
 
 
 def set_table_bytes(forest: Forest, inputs: Inputs) -> float:

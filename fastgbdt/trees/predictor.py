@@ -20,6 +20,7 @@ Floats = NDArray[np.float64]
 
 # Costs are rough nanoseconds. They decide how the work is done, and never its result.
 _SMALL_CALL = 50e3  # the most work for which neither threads nor interruption matter
+_MOST_STAGED_LEAVES = 2**22  # of rows times trees, held at once
 
 
 class Predictor:
@@ -86,16 +87,29 @@ class Predictor:
 
     def add_by_round(self, table: Table, scores: Floats, n_threads: int) -> Iterator[None]:
         """As ``add``, pausing after each round."""
-        for index in range(self._forest.n_rounds):
-            Predictor(self._forest.rounds(index, index + 1), self._n_features).add(table, scores, n_threads)
-            yield
+        # Rounds are routed in runs, since laying one out takes as long as routing thousands of rows.
+        n_rounds, per_round = self._forest.n_rounds, self._forest.trees_per_round
+        step = max(1, _MOST_STAGED_LEAVES // (per_round * max(1, table.n_rows)))
+        for first in range(0, n_rounds, step):
+            forest = self._forest.rounds(first, min(first + step, n_rounds))
+            part = self if step >= n_rounds else Predictor(forest, self._n_features)
+            leaves = np.empty((forest.n_trees, table.n_rows), np.int32)
+            part._find_leaves(table, leaves, n_threads)
+            for tree, output in enumerate(forest.tree_outputs.tolist()):
+                values = forest.values[forest.tree_starts[tree] :].take(leaves[tree], axis=0)
+                scores[output : output + values.shape[1]] += values.T
+                if (tree + 1) % per_round == 0:
+                    yield
 
     def leaves(self, table: Table, n_threads: int) -> NDArray[np.int32]:
         """The node that each row reaches in each tree, counted from its root: (rows, trees)."""
         leaves = np.empty((table.n_rows, self._forest.n_trees), np.int32)
-        if leaves.size:
-            self._leaf_finder._router(table.n_rows).run(table, leaves.T, True, n_threads)
+        self._find_leaves(table, leaves.T, n_threads)
         return leaves
+
+    def _find_leaves(self, table: Table, leaves: NDArray[np.int32], n_threads: int) -> None:
+        if leaves.size:
+            self._leaf_finder._router(table.n_rows).run(table, leaves, True, n_threads)
 
     @cached_property
     def _leaf_finder(self) -> "Predictor":

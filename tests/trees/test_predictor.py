@@ -160,6 +160,17 @@ def test_leaves_rounds_and_offsets(n_rows):
     assert_array_equal(scores, reference_scores(replace(forest, baseline=forest.baseline + 0.1), X))
 
 
+@pytest.mark.parametrize("most_leaves", [1, 2000])
+@pytest.mark.parametrize("vector_leaves", [False, True])
+def test_rounds_are_the_same_when_routed_a_few_at_a_time(monkeypatch, most_leaves, vector_leaves):
+    monkeypatch.setattr("fastgbdt.trees.predictor._MOST_STAGED_LEAVES", most_leaves)
+    forest = random_forest(MIXED, n_outputs=3, n_rounds=7, vector_leaves=vector_leaves)
+    X = random_rows(MIXED, forest, 300)
+    scores = np.repeat(forest.baseline[:, None], len(X), axis=1)
+    stages = [scores.copy() for _ in Predictor(forest, 5).add_by_round(Table(X, *X.shape), scores, 1)]
+    assert_array_equal(stages, [reference_scores(forest.first_rounds(n), X) for n in range(1, 8)])
+
+
 def test_threads_within_a_call_and_sharing_a_predictor():
     forest = random_forest(MIXED, n_rounds=20, n_leaves=20)
     X = random_rows(MIXED, forest, 20_000)
