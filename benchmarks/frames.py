@@ -18,6 +18,7 @@ from fastgbdt.data.inference import read_training
 CATEGORICAL_SETS = ("adult", "amazon_access", "french_motor_claim")
 SPARSE_ENGINES = (PRODUCT, "lightgbm", "xgboost", "hessboost")
 LIBRARIES = {"pandas": pa.Table.to_pandas, "polars": pl.from_arrow, "pyarrow": lambda table: table}
+STRING_FORMS = LIBRARIES | {"pandas, objects": lambda table: table.to_pandas().astype(object)}
 
 
 def plain_classifier(threads):
@@ -44,19 +45,24 @@ def numeric(options):
     print_table([f"{options.rows:,} x 30", "Fit", "Predict", "10,000 rows", "100 rows", "One row"], rows)
 
 
-def strings(options):
-    """Reading and encoding ten columns of text, as a share of the fit that includes it."""
+def string_table(n_rows):
     random = np.random.default_rng(0)
     sizes = (2, 5, 10, 20, 50, 100, 200, 1000, 5000, 20_000)
-    codes = [random.integers(0, size, options.rows) for size in sizes]
+    codes = [random.integers(0, size, n_rows) for size in sizes]
     score = sum(random.normal(size=size)[column] for size, column in zip(sizes, codes, strict=True))
-    y = score + random.logistic(size=options.rows) > 0
+    y = score + random.logistic(size=n_rows) > 0
     words = pa.array([f"category {number}" for number in range(max(sizes))])
     table = pa.table(
         {f"{size} values": words.take(column) for size, column in zip(sizes, codes, strict=True)}
     )
+    return table, y
+
+
+def strings(options):
+    """Reading and encoding ten columns of text, as a share of the fit that includes it."""
+    table, y = string_table(options.rows)
     rows = []
-    for name, convert in (LIBRARIES | {"pandas, objects": lambda t: t.to_pandas().astype(object)}).items():
+    for name, convert in STRING_FORMS.items():
         X = convert(table)
         encode = best_time(partial(read_training, X, n_threads=options.threads), options.repeats)
         whole = best_time(partial(plain_classifier(options.threads).fit, X, y), options.repeats)
@@ -92,8 +98,12 @@ def _fit_split(model, frame, seed):
 def sparse_matrices(options):
     """Each engine that takes a sparse matrix: one fit, in a process of its own."""
     for name in [*(["review_polarity"] if options.data else []), "generated"]:
-        data = _sparse_set(name, options)
-        setting = Setting(options.threads, options.sparse_rounds if name == "generated" else Setting.rounds)
+        is_generated = name == "generated"
+        parts = (
+            generate_sparse(options.rows // 2) if is_generated else read_sparse(options.data / f"{name}.npz")
+        )
+        data = sparse_set(*parts)
+        setting = Setting(options.threads, options.sparse_rounds if is_generated else Setting.rounds)
         print(f"{name}: {data.X.shape[0]:,} x {data.X.shape[1]:,}, {data.X.nnz:,} entries.")
         print(f"{setting.rounds} rounds.\n", flush=True)
         results.print_shape(
@@ -101,16 +111,21 @@ def sparse_matrices(options):
         )
 
 
-def _sparse_set(name, options):
+def generate_sparse(n_rows):
+    """A matrix and labels, of which ``n_rows`` remain for training."""
     random = np.random.default_rng(0)
-    if name != "generated":
-        with np.load(options.data / f"{name}.npz") as file:
-            X, y = sparse.load_npz(options.data / f"{name}.npz"), file["target"]
-    else:
-        X = sparse.random_array((options.rows * 5 // 8, 50_000), density=0.001, dtype="f4", rng=random)
-        effects = 10 * random.normal(size=50_000) * (random.random(50_000) < 0.02)
-        y = X @ effects + random.logistic(size=X.shape[0]) > 0
-    test, train = np.split(random.permutation(len(y)), [len(y) // 5])
+    X = sparse.random_array((n_rows * 5 // 4, 50_000), density=0.001, dtype="f4", rng=random)
+    effects = 10 * random.normal(size=50_000) * (random.random(50_000) < 0.02)
+    return X, X @ effects + random.logistic(size=X.shape[0]) > 0
+
+
+def read_sparse(path):
+    with np.load(path) as file:
+        return sparse.load_npz(path), file["target"]
+
+
+def sparse_set(X, y):
+    test, train = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) // 5])
     X, y = sparse.csr_matrix(X, dtype=np.float32), y.astype(np.float32)
     return datasets.Dataset("binary", X[train], y[train], X[test], y[test])
 

@@ -26,3 +26,18 @@ class Predict:
 
     def time_predict_proba(self, models, name, rows):
         models[name].predict_proba(self.X)
+
+
+class Explain:
+    """SHAP values of a model of 100 rounds."""
+
+    params = ([1, 10_000],)
+    param_names = ("rows",)
+
+    def setup(self, rows):
+        data = datasets.generate("binary", 20_000, 30, n_test=rows)
+        self.model, self.X = fit_fastgbdt(data, Setting()).model.model_, data.X_test
+        self.model.shap_values(self.X)  # builds the explainer
+
+    def time_shap_values(self, rows):
+        self.model.shap_values(self.X)

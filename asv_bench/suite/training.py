@@ -38,3 +38,18 @@ class Fit:
         return self.data.test_loss(self.fit().predict(self.data.X_test))
 
     track_test_loss.unit = "loss"
+
+
+class SampledFit:
+    """Trees grown on a tenth of the rows, chosen by their gradients."""
+
+    params = ([1, 2],)
+    param_names = ("threads",)
+    timeout = 300
+
+    def setup(self, threads):
+        self.data = datasets.load("tall_binary")
+        warm_up(fit_fastgbdt, self.data.task, Setting(threads))
+
+    def time_fit(self, threads):
+        fit_fastgbdt(self.data, Setting(threads), subsample=0.1, sampling="gradient")
