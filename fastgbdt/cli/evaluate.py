@@ -104,7 +104,7 @@ def _read(
     if len(names) != n_targets:
         raise UsageError(f"The model has {n_targets} target(s), but --target names {len(names)}.")
     classes = model.classes if model.link.kind == "classes" else None
-    files = files.like([_target_column(name, classes) for name in names])
+    files = files.like([target_column(model, name) for name in names])
     others = list(dict.fromkeys([*names, *inputs.role_columns(found)]))
     shifts, scores, tables = inputs.find_roles(arguments, files, "exposure", "offset"), [], []
     for batch in rows.read_batches(model, files, shifts, others):
@@ -128,7 +128,9 @@ def _read(
     return raw, Target(y, values.pop("weight", None), **values)
 
 
-def _target_column(name: str, classes: Any) -> Column:
+def target_column(model: Model, name: str) -> Column:
+    """A column of the type that the model's target had."""
+    classes = model.classes
     if classes is not None and classes.dtype.kind in "mM":
         return Column(name, "duration" if classes.dtype.kind == "m" else "timestamp")
     return Column(name, categories=classes)

@@ -14,6 +14,7 @@ from fastgbdt.cli.parameters import ESTIMATORS, add_parameters, given_parameters
 from fastgbdt.cli.program import UsageError
 from fastgbdt.cli.task import guess_task, stated_task
 from fastgbdt.data.files import Files
+from fastgbdt.data.stored import StoredTable
 from fastgbdt.model import Model
 
 _FIT_NAMES = {"target": "y", "weight": "sample_weight"}
@@ -49,16 +50,19 @@ def run(arguments: argparse.Namespace) -> None:
         )
         arguments.target = inputs.column_list(arguments.target, files)
         roles = {"target": arguments.target, **inputs.find_roles(arguments, files, *inputs.ROLES)}
-        files, features = _features(files, arguments, roles, start)
-        values = _read_roles(files, roles)
+        X = _features(files, arguments, roles, start)
+        values = _read_roles(X, roles)
         task, reason = stated or guess_task(values["y"])
         print(f"Task: {task}, {reason}.{'' if stated else ' --task overrides.'}", file=sys.stderr)
         estimator = ESTIMATORS[task](**_in_terms_of_data(parameters, files, values["y"]))
         if validation and estimator.early_stopping:
-            watched = validation.as_text(_text_targets(files, arguments.target))
-            values |= {f"{name}_val": each for name, each in _read_roles(watched, roles).items()}
-            values["X_val"] = validation.select(features).read()
-        model = estimator.fit(files.select(features).read(), init_model=start, **_flat(values)).model_
+            validation.require(X.names)
+            labels = [field.name for field in values["y"].schema if field.type == "string"]
+            X_val = StoredTable(validation.as_text(labels), X.names)
+            values |= {
+                f"{name}_val": each for name, each in {"X": X_val, **_read_roles(X_val, roles)}.items()
+            }
+        model = estimator.fit(X, init_model=start, **_flat(values)).model_
         model = _remembering(model, arguments)
         with writing(arguments.out) as file:
             file.write(model.to_bytes())
@@ -79,13 +83,13 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
 
 def _features(
     files: Files, arguments: argparse.Namespace, roles: dict[str, Any], start: Model | None
-) -> tuple[Files, list[str]]:
-    """The files with their types settled, and the columns to learn from."""
+) -> StoredTable:
+    """The columns to learn from."""
     if files.is_columnar and (arguments.text or (arguments.missing and not start)):
         raise UsageError(
             "--text and --missing are for CSV, and Parquet has types. See --categorical-features."
         )
-    named = [*arguments.target, *inputs.role_columns(roles)]
+    named = _named(roles)
     chosen = inputs.column_list(arguments.features, files)
     if leaks := [name for name in chosen if name in named]:
         raise UsageError(f"The column {leaks[0]!r} has another role, so it cannot be among --features.")
@@ -96,25 +100,27 @@ def _features(
     files = files.as_text(inputs.column_list(arguments.text, files))
     if start:
         features = files.select(features).match(start.schema.columns)
-        files = files.select(features).like(start.schema.columns)
-    files.schema([*features, *named])  # in one pass
-    return files, features
+        labels = [evaluate.target_column(start, name) for name in arguments.target]
+        files = files.select(features).like(start.schema.columns).like(labels)
+    X = StoredTable(files, tuple(features))
+    # The target is needed before the fit, and in CSV one column costs as much to read as all.
+    return X if files.is_columnar else X.copied(named)
 
 
-def _text_targets(files: Files, names: list[str]) -> list[str]:
-    return [field.name for field in files.schema(names) if field.type == "string"]
-
-
-def _read_roles(files: Files, roles: dict[str, Any]) -> dict[str, Any]:
+def _read_roles(X: StoredTable, roles: dict[str, Any]) -> dict[str, Any]:
     """The arguments of ``fit`` besides the features. ``y`` is a table."""
     columns = {role: [name] for role, name in roles.items() if isinstance(name, str)}
-    table = files.read(list(dict.fromkeys([*roles["target"], *inputs.role_columns(roles)])))
+    table = X.read(_named(roles))
     if not len(table):
-        raise ValueError(f"{files.name} has no rows.")
-    inputs.check_complete(table, {"target": roles["target"], **columns}, files)
+        raise ValueError(f"{X.files.name} has no rows.")
+    inputs.check_complete(table, {"target": roles["target"], **columns}, X.files)
     values = {role: table[name] if role in columns else name for role, name in roles.items()}
     values["target"] = table.select(roles["target"])
     return {_FIT_NAMES.get(role, role): each for role, each in values.items()}
+
+
+def _named(roles: dict[str, Any]) -> list[str]:
+    return list(dict.fromkeys([*roles["target"], *inputs.role_columns(roles)]))
 
 
 def _flat(values: dict[str, Any]) -> dict[str, Any]:

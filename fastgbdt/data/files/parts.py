@@ -21,6 +21,8 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
 _BLOCK_BYTES = 2**21  # pyarrow reads 32 blocks ahead, and a row must fit in one
 _HEAD_BYTES = 2**16
+_TAIL_ROWS = 10_000
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class TextOptions(NamedTuple):
@@ -184,11 +186,21 @@ class TextPart(FilePart):
         )
         with csv.open_csv(self._open(), reading, parsing, converting) as reader:
             for batch in filter(len, reader):
-                last = batch.column(len(names) - 1)[-1].as_py()
+                last = batch
                 yield batch
+        if last is not None:
+            self._check_end(last, options)
+
+    def _check_end(self, batch: Any, options: TextOptions) -> None:
         # pyarrow closes an open quote at the end of the file, and so takes the rows after it for one cell.
-        if last and re.search(rf"[\r\n].*{re.escape(layout.sep)}.*[\r\n]+\Z", last):
-            raise ValueError(f"the quote before {last.splitlines()[0][:40]!r} is never closed.")
+        cell = batch.columns[-1][-1].as_py() or ""
+        if len(cell.splitlines()) > 1 and cell[-1] in "\r\n" and self.layout.sep in cell:
+            raise ValueError(f"the quote before {cell.splitlines()[0][:40]!r} is never closed.")
+        labels = [(label or "").strip(" :").casefold() for label in batch.column(0)[-_TAIL_ROWS:].to_pylist()]
+        label = next(filter(None, reversed(labels)), "")
+        is_lone = len(batch) > 3 and labels.count(label) == 1
+        if label in _TOTALS and is_lone and not options.keep_empty_rows:
+            raise ValueError(f"its last row starts with {label!r}, so it seems to sum the others. Remove it.")
 
 
 class DatasetPart(Part):

@@ -37,7 +37,7 @@ _FORMS: dict[Any, str] = {
     ),
     _FORMATTED: (
         r"[-+(\x{2212}]?(\p{Sc}\pZ?)?-?(\d{1,3}([.,'\x{2019}\pZ]\d{2,3})*[.,'\x{2019}\pZ]\d{3}|\d+)([.,]\d+)?"
-        r"(e[-+]?\d+)?(\pZ?[%\p{Sc}])?\)?"
+        r"(e[-+]?\d+)?(\pZ?[%\p{Sc}])?[-)]?"
     ),
 }
 _MANY_VALUES = 20
@@ -67,8 +67,8 @@ class Survey:
                 continue
             if type == INTEGER and _has_codes(text):
                 break
-            if values.null_count < len(values):
-                self._counts[type] += len(values) - values.null_count
+            if n_values := len(values) - pc.sum(values.is_null(nan_is_null=True)).as_py():
+                self._counts[type] += n_values
                 self._note_examples(type, text[:1000].drop_null().unique())
             return
         self._count_forms(without_gaps(text, spelling), spelling, file, first_row)
@@ -114,7 +114,7 @@ class Survey:
             return only
         n_values = counts.total()
         for odd, plain, advice in (
-            (_FORMATTED, FLOAT, "Set `decimal` if that is the mark, or write plain numbers"),
+            (_FORMATTED, FLOAT, "Write plain numbers, with no units or thousands marks, or set `decimal`"),
             (_DATE, TIMESTAMP, "Set `date_format`, to %d/%m/%Y or %m/%d/%Y for example"),
         ):
             if counts[odd] and counts[odd] + counts[plain] >= 0.9 * n_values:
