@@ -94,6 +94,9 @@ class StoredTable:
         """Record batches of some columns, or of all. There is always one, though it may be empty."""
         names = list(self.names if names is None else names)
         batches = self.files.batches(names) if self.copy is None else self.copy.select(names).to_batches()
+        return self._at_least_one(batches, names)
+
+    def _at_least_one(self, batches: Iterable[Any], names: Sequence[str]) -> Iterator[Any]:
         is_empty = True
         for batch in batches:
             is_empty = False
@@ -105,7 +108,9 @@ class StoredTable:
 
     def read(self, names: Sequence[str]) -> Any:
         """Whole columns, as a pyarrow table that takes little memory."""
-        return _spool(self.batches(names)) if self.copy is None else self.copy.select(list(names))
+        if self.copy is not None:
+            return self.copy.select(list(names))
+        return self.files.collect(names, lambda batches: _spool(self._at_least_one(batches, names)))
 
     def take(self, rows: NDArray[np.int32]) -> Any:
         """Some rows, which are sorted, as a pyarrow table."""

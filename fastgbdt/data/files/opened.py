@@ -1,12 +1,15 @@
 """A table on disk, whose columns have one type each however many files it is in."""
 
 import codecs
+import collections
+import contextlib
 import copy
 import difflib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -18,6 +21,18 @@ from fastgbdt.data.schema import Column
 
 _BATCH_CELLS = 2**22
 _KIND_TYPES = {"timestamp": text.TIMESTAMP, "zoned timestamp": text.ZONED, "duration": text.DURATION}
+
+T = TypeVar("T")
+
+
+class _Piece(NamedTuple):
+    table: Any  # as it is stored
+    part: Part
+    first_row: int  # in the part
+
+
+class _WrongGuess(Exception):
+    pass
 
 
 def open_files(
@@ -146,16 +161,14 @@ class Files:
         if len(counts) == len(self._parts):
             return sum(counts)
         if self._n_rows is None:
-            return sum(len(table) for _, _, table in self._tables(self.names[:1]))
+            return sum(len(piece.table) for piece in self._tables(self.names[:1]))
         return self._n_rows
 
     def schema(self, columns: Sequence[str] | None = None) -> Any:
         """The columns' Arrow types. Settling those of CSV takes one pass over the files, the first time."""
         columns = self.names if columns is None else columns
-        self.require(columns)
-        unsettled = [name for name in columns if self._is_text(name) and name not in self._readings]
-        if unsettled:
-            self._survey(unsettled)
+        if surveys := self._unsettled(columns):
+            collections.deque(self._surveyed([survey.name for survey in surveys], surveys), maxlen=0)
         return pa.schema([(name, self._type(name)) for name in columns])
 
     def batches(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> Iterator[Any]:
@@ -170,25 +183,34 @@ class Files:
         schema = self.schema(columns)
         self.require(originals)
         stored = {name: self.original_type(name) for name in originals}
-        for part, first_row, table in self._tables(list(dict.fromkeys([*schema.names, *originals])), n_rows):
-            arrays = [self._typed(table[field.name], field, part, first_row) for field in schema]
-            with naming(part.name):
-                kept = [table[name].cast(type) for name, type in stored.items()]
-            yield pa.table(arrays, schema=schema), kept
+        for piece in self._tables(list(dict.fromkeys([*schema.names, *originals])), n_rows):
+            with naming(piece.part.name):
+                kept = [piece.table[name].cast(type) for name, type in stored.items()]
+            yield self._typed_table(piece, schema, {}), kept
 
     def read(self, columns: Sequence[str] | None = None) -> Any:
         """All the rows, as one pyarrow table."""
-        return pa.Table.from_batches(self.batches(columns), self.schema(columns))
+        return pa.Table.from_batches(self.collect(columns, list), self.schema(columns))
 
-    def _tables(self, columns: Sequence[str], n_rows: int | None = None) -> Iterator[tuple[Part, int, Any]]:
-        """The columns as they are stored, with their part and where they start in it."""
+    def collect(self, columns: Sequence[str] | None, collector: Callable[[Iterator[Any]], T]) -> T:
+        """``collector(self.batches(columns))``, but as a rule without a pass of its own to settle types.
+
+        If later rows change a type, ``collector`` is broken off by an exception, and called again.
+        """
+        columns = self.names if columns is None else columns
+        if surveys := self._unsettled(columns):
+            with contextlib.suppress(_WrongGuess):
+                return collector(self._guessed_batches(columns, surveys))
+        return collector(self.batches(columns))
+
+    def _tables(self, columns: Sequence[str], n_rows: int | None = None) -> Iterator[_Piece]:
         n_rows = n_rows or min(max(_BATCH_CELLS // max(len(columns), 1), 256), 2**18)
         total = 0
         for part in self._parts:
             first_row = 0
             with naming(part.name):
-                for table in filter(len, part.unchanged_tables(columns, n_rows, self._options)):
-                    yield part, first_row, table
+                for table in filter(len, _ahead(part.unchanged_tables(columns, n_rows, self._options))):
+                    yield _Piece(table, part, first_row)
                     first_row += len(table)
             total += first_row
         self._n_rows = total
@@ -199,12 +221,42 @@ class Files:
     def _spelling(self, part: Part) -> Spelling:
         return Spelling(part.decimal, self._options.date_format, text.MISSING.union(self._options.missing))
 
-    def _survey(self, columns: list[str]) -> None:
-        surveys = [Survey(name) for name in columns]
-        for part, first_row, table in self._tables(columns):
-            for survey, values in zip(surveys, table.columns, strict=True):
-                survey.add(values, self._spelling(part), part.name, first_row)
+    def _unsettled(self, columns: Sequence[str]) -> list[Survey]:
+        self.require(columns)
+        return [Survey(name) for name in columns if self._is_text(name) and name not in self._readings]
+
+    def _surveyed(
+        self, columns: Sequence[str], surveys: list[Survey]
+    ) -> Iterator[tuple[_Piece, dict[str, Any]]]:
+        """One pass, which ends by settling the types. Each piece comes with what the surveys parsed of it."""
+        for piece in self._tables(columns):
+            place = self._spelling(piece.part), piece.part.name, piece.first_row
+            yield piece, {survey.name: survey.add(piece.table[survey.name], *place) for survey in surveys}
         self._readings |= {survey.name: Reading(survey.settle()) for survey in surveys}
+
+    def _guessed_batches(self, columns: Sequence[str], surveys: list[Survey]) -> Iterator[Any]:
+        """Batches of the types that the first rows suggest, then ``_WrongGuess`` if later ones differ."""
+        guessing, schema, fits = self, None, True
+        for piece, parsed in self._surveyed(columns, surveys):
+            if schema is None:
+                guessing = self._with({survey.name: Reading(survey.guess()) for survey in surveys})
+                schema = guessing.schema(columns)
+            try:
+                batches = (
+                    guessing._typed_table(piece, schema, parsed).combine_chunks().to_batches() if fits else ()
+                )
+            except ValueError:
+                batches, fits = (), False
+            yield from batches
+        if not fits or schema != self.schema(columns):
+            raise _WrongGuess
+
+    def _typed_table(self, piece: _Piece, schema: Any, parsed: dict[str, Any]) -> Any:
+        def typed(field: Any) -> Any:
+            values = parsed.get(field.name)
+            return values if values is not None and values.type == field.type else self._typed(piece, field)
+
+        return pa.table(list(map(typed, schema)), schema=schema)
 
     def _type(self, name: str) -> Any:
         return self._readings[name].type if self._is_text(name) else self.original_type(name)
@@ -219,7 +271,8 @@ class Files:
                 common = _common_type(common, part.types[name], name, part)
         return common
 
-    def _typed(self, values: Any, field: Any, part: Part, first_row: int) -> Any:
+    def _typed(self, piece: _Piece, field: Any) -> Any:
+        values, part, first_row = piece.table[field.name], piece.part, piece.first_row
         if not self._is_text(field.name):
             with naming(part.name):
                 return values if values.type == field.type else values.cast(field.type)
@@ -232,6 +285,18 @@ class Files:
                 f"{Sighting(bad.value, first_row + bad.row, part.name)}. Correct it, add it to `missing`, or "
                 f"set `{option}`."
             ) from None
+
+
+def _ahead(tables: Iterator[Any]) -> Iterator[Any]:
+    """Parse each table on another thread while the one before it is in use."""
+    if pa.cpu_count() == 1:
+        yield from tables
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, tables, None)
+        while (table := coming.result()) is not None:
+            coming = pool.submit(next, tables, None)
+            yield table
 
 
 def _reading(column: Column) -> Reading:

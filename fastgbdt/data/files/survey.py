@@ -61,7 +61,8 @@ class Survey:
         self._first: dict[Any, Sighting] = {}
         self._examples: dict[Any, set[str]] = {}  # a few distinct values of each form
 
-    def add(self, text: Any, spelling: Spelling, file: str, first_row: int) -> None:
+    def add(self, text: Any, spelling: Spelling, file: str, first_row: int) -> Any:
+        """Count ``text``, and return its values if they all have one type."""
         for type in (INTEGER, FLOAT, BOOLEAN, TIMESTAMP, ZONED):
             if (values := try_parse(text, type, spelling)) is None:
                 continue
@@ -70,8 +71,9 @@ class Survey:
             if n_values := len(values) - pc.sum(values.is_null(nan_is_null=True)).as_py():
                 self._counts[type] += n_values
                 self._note_examples(type, text[:1000].drop_null().unique())
-            return
+            return values
         self._count_forms(without_gaps(text, spelling), spelling, file, first_row)
+        return None
 
     def _count_forms(self, text: Any, spelling: Spelling, file: str, first_row: int) -> None:
         tally = text.drop_null().value_counts()
@@ -97,6 +99,13 @@ class Survey:
         examples = self._examples.setdefault(FLOAT if form == INTEGER else form, set())
         if len(examples) < _MANY_VALUES:
             examples.update(distinct[:_MANY_VALUES].to_pylist())
+
+    def guess(self) -> Any:
+        """The type that the values so far suggest."""
+        try:
+            return self.settle()
+        except ValueError:
+            return TEXT
 
     def settle(self) -> Any:
         """The column's type. Where text would be a misreading, this raises an error instead."""
