@@ -46,6 +46,7 @@ nav:
       - index.md
       - installing.md
       - getting-started.md
+      - command-line.md
   - Train:
       - data.md
       - losses.md

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.target:
         raise UsageError("The model does not name its target, so --target is needed.")
     with inputs.open_data(arguments.data, arguments) as files:
-        scores = measure(model, files, arguments, arguments.n_jobs)
+        scores = measure(model, files, arguments)
     finite = {name: value if math.isfinite(value) else None for name, value in scores.items()}
     print(json.dumps(finite) if arguments.json else score_lines(scores))
 
@@ -67,15 +67,13 @@ def score_lines(scores: dict[str, float]) -> str:
     )
 
 
-def measure(
-    model: Model, files: Files, arguments: argparse.Namespace, n_jobs: int | None
-) -> dict[str, float]:
+def measure(model: Model, files: Files, arguments: argparse.Namespace) -> dict[str, float]:
     """The metrics that suit the model. Only the rows' scores and targets are held in memory."""
     needed, metric = _TASK_NEEDS.get(model.loss_name, (None, None))
     if needed and getattr(arguments, needed) is None:
         raise UsageError(f"A model with the loss {model.loss_name} needs --{needed} to be scored.")
-    raw, target = _read(model, files, arguments, n_jobs, ["weight", *filter(None, [needed])])
-    loss, n_threads = _loss_of(model, len(np.atleast_2d(target.y))), count_threads(n_jobs)
+    raw, target = _read(model, files, arguments, ["weight", *filter(None, [needed])])
+    loss, n_threads = _loss_of(model, len(np.atleast_2d(target.y))), count_threads(arguments.n_jobs)
     scores: dict[str, float] = {"rows": target.n_rows}
     if target.weights is not None:
         counted = np.flatnonzero(target.weights).astype(np.int32)
@@ -95,9 +93,7 @@ def measure(
     return scores
 
 
-def _read(
-    model: Model, files: Files, arguments: argparse.Namespace, n_jobs: int | None, roles: list[str]
-) -> tuple[Any, Target]:
+def _read(model: Model, files: Files, arguments: argparse.Namespace, roles: list[str]) -> tuple[Any, Target]:
     """The rows' raw scores, shaped (rows, outputs), and what they are to be compared with."""
     names, found = inputs.column_list(arguments.target, files), inputs.find_roles(arguments, files, *roles)
     n_targets = 1 if model.link.kind == "classes" or model.link_name == "sort" else model.forest.n_outputs
@@ -108,7 +104,7 @@ def _read(
     others = list(dict.fromkeys([*names, *inputs.role_columns(found)]))
     shifts, scores, tables = inputs.find_roles(arguments, files, "exposure", "offset"), [], []
     for batch in rows.read_batches(model, files, shifts, others):
-        scores.append(model.decision_function(batch.X, n_jobs=n_jobs, **batch.shifts))
+        scores.append(model.decision_function(batch.X, n_jobs=arguments.n_jobs, **batch.shifts))
         tables.append(batch.others.select(others))
     table = pa.concat_tables(tables)
     if not len(table):

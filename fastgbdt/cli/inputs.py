@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import fastgbdt
 from fastgbdt.model import Model, load
+from fastgbdt.parallel.threads import count_threads
 from fastgbdt.trees.file import MAGIC
 
 if TYPE_CHECKING:
@@ -85,8 +86,11 @@ def recall(model: Model, arguments: argparse.Namespace) -> None:
 
 @contextlib.contextmanager
 def open_data(path: str, arguments: argparse.Namespace) -> Iterator["Files"]:
+    import pyarrow
+
     from fastgbdt.data.files import open_files
 
+    pyarrow.set_cpu_count(count_threads(arguments.n_jobs))
     with contextlib.ExitStack() as stack:
         if path == "-" or Path(path).is_fifo():  # these can be read only once
             source = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))

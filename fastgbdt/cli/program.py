@@ -24,6 +24,8 @@ COMMANDS = {
 FAILED, MISUSED, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
 _READER_OPTIONS = re.compile("`(sep|encoding|decimal|date_format|missing|text)`")
+# The library counts an array's rows from 0, but those of a file, "row 3 of ...", from 1.
+_ARRAY_ROW = re.compile(r"(?<=first in row )\d+|(?<=but row )\d+(?= has)")
 
 
 class UsageError(ValueError):
@@ -87,7 +89,8 @@ def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory."
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return _READER_OPTIONS.sub(lambda match: "--" + match[1].replace("_", "-"), str(error))
+        message = _READER_OPTIONS.sub(lambda match: "--" + match[1].replace("_", "-"), str(error))
+        return _ARRAY_ROW.sub(lambda match: f"{int(match[0]) + 1:,}", message)
     return f"Unexpected {error!r}. Set FASTGBDT_TRACEBACK=1 to see where it arose."
 
 

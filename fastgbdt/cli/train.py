@@ -14,6 +14,7 @@ from fastgbdt.cli.parameters import ESTIMATORS, add_parameters, given_parameters
 from fastgbdt.cli.program import UsageError
 from fastgbdt.cli.task import guess_task, stated_task
 from fastgbdt.data.files import Files
+from fastgbdt.data.sources import read_column
 from fastgbdt.data.stored import StoredTable
 from fastgbdt.model import Model
 
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     started, parameters = time.monotonic(), given_parameters(arguments)
+    arguments.n_jobs = parameters.get("n_jobs")
     start = inputs.open_model(arguments.init_model) if arguments.init_model else None
     if start:
         inputs.recall(start, arguments)
@@ -53,6 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         X = _features(files, arguments, roles, start)
         values = _read_roles(X, roles)
         task, reason = stated or guess_task(values["y"])
+        _check_numbers(values, roles, task)
         print(f"Task: {task}, {reason}.{'' if stated else ' --task overrides.'}", file=sys.stderr)
         estimator = ESTIMATORS[task](**_in_terms_of_data(parameters, files, values["y"]))
         if validation and estimator.early_stopping:
@@ -119,6 +122,16 @@ def _read_roles(X: StoredTable, roles: dict[str, Any]) -> dict[str, Any]:
     return {_FIT_NAMES.get(role, role): each for role, each in values.items()}
 
 
+def _check_numbers(values: dict[str, Any], roles: dict[str, Any], task: str) -> None:
+    columns = {} if task == "classification" else {name: values["y"][name] for name in roles["target"]}
+    for role in ("weight", "exposure", "offset", "event"):
+        if isinstance(roles.get(role), str):
+            columns[roles[role]] = values[_FIT_NAMES.get(role, role)]
+    for name, column in columns.items():
+        if read_column(column[:1], name).kind != "number":
+            raise ValueError(f"The column {name!r} must hold numbers, but starts with {str(column[0])!r}.")
+
+
 def _named(roles: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys([*roles["target"], *inputs.role_columns(roles)]))
 
@@ -149,7 +162,7 @@ def _remembering(model: Model, arguments: argparse.Namespace) -> Model:
 
 def _held_out(model: Model, estimator: Any, validation: Files | None, arguments: argparse.Namespace) -> str:
     if validation:
-        scores = evaluate.measure(model, validation, arguments, estimator.n_jobs)
+        scores = evaluate.measure(model, validation, arguments)
         return f"Scores on {arguments.validation}:\n{evaluate.score_lines(scores)}\n"
     history = estimator.validation_score_
     if not len(history):

@@ -1,0 +1,251 @@
+"""The file reader gives the same table however a file is written, or names the cause."""
+
+import datetime
+import gzip
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+
+from fastgbdt.data.files import open_files, parts
+from fastgbdt.data.schema import Column
+
+CLEAN = """\
+code,city,size,count,day,open
+007,Zürich,1.5,3,2024-01-31,true
+7,"New
+York",-0.25,,2024-02-01,false
+012,,,10,,true
+"""
+EXPECTED = {
+    "code": ["007", "7", "012"],
+    "city": ["Zürich", "New\nYork", None],
+    "size": [1.5, -0.25, None],
+    "count": [3, None, 10],
+    "day": [datetime.datetime(2024, 1, 31), datetime.datetime(2024, 2, 1), None],
+    "open": [True, False, True],
+}
+ROWS = CLEAN.replace("New\nYork", "New@York")
+VARIANTS = {
+    "clean": ROWS,
+    "decimal commas": ROWS.replace(",", ";").replace(".", ","),
+    "semicolons": ROWS.replace(",", ";"),
+    "tabs": ROWS.replace(",", "\t"),
+    "bars": ROWS.replace(",", "|"),
+    "byte-order mark": "\ufeff" + ROWS,
+    "crlf": ROWS.replace("\n", "\r\n"),
+    "cr": ROWS.replace("\n", "\r"),
+    "no last line end": ROWS.rstrip(),
+    "blank lines": "\n" + ROWS.replace("\n", "\n\n  \n"),
+    "empty rows": ROWS.replace("\n", "\n,,,,,\n"),
+    "title": "Shops, as of May\n\n" + ROWS,
+    "padded title": "Shops,,,,,\n,,,,,\n" + ROWS,
+    "separator hint": "sep=;\n" + ROWS.replace(",", ";"),
+    "trailing separators": ROWS.replace("\n", ",\n"),
+    "row labels": "".join(f"{n or ''},{line}\n" for n, line in enumerate(ROWS.splitlines())),
+    "padding": ROWS.replace(",", " , ").replace(' "New@York" ', '"New@York "'),
+    "spelt gaps": ROWS.replace(",,,10,,", ",NA,?,10,NULL,").replace(",,", ",#N/A,"),
+    "quoted": "".join('"' + row.replace('"', "").replace(",", '","') + '"\n' for row in ROWS.splitlines()),
+    "capitals": ROWS.replace("true", "TRUE").replace("false", "False"),
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict):
+            pq.write_table(pa.table(content), path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(parts, "_BLOCK_BYTES", 1024)
+    monkeypatch.setattr("fastgbdt.data.files.opened._BATCH_CELLS", 1)
+
+
+def column(*values):
+    return "x,y\n" + "".join(f"{value},1\n" for value in values)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_way_of_writing_gives_the_same_table(name, write):
+    assert open_files(write(VARIANTS[name].replace("@", "\n"))).read().to_pydict() == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["data.csv.gz", "data.csv", "[a]'.csv"])
+def test_gzip_under_any_name(name, write):
+    assert open_files(write(gzip.compress(CLEAN.encode()), name)).read().to_pydict() == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(encoding, write):
+    path = write(CLEAN.encode(encoding))
+    with pytest.raises(ValueError, match=r"data\.csv.*`encoding`"):
+        open_files(path).read()
+    assert open_files(path, encoding=encoding).read().to_pydict() == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("1,2.5\n3,4\n", "Add a header"),
+        ("a,b,a\n1,2,3\n", "'a' is duplicated"),
+        ("a,b\n1,2\n3\n4,5\n", "Row #3: Expected 2 columns"),
+        ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "quote before 'y' is never closed"),
+        ("a,b\nw,1\nx,2\ny,3\nTotal,6\n", "seems to sum the others"),
+        (b"PK\x03\x04....", "workbook"),
+        (gzip.compress(CLEAN.encode())[:-20], "Truncated"),
+        (column(*["a"] * 30_000).encode() + b"\xfc,1\n", "`encoding`"),
+        (column(1, 2, "oops", 4), "'x' holds numbers, but row 3 of .* has 'oops'"),
+        (column(*range(30), *["unknown"] * 30), "row 31 of .* has 'unknown'"),
+        (column("2024-01-01", "2024-01-02", "soon"), "holds dates.*'soon'"),
+        (column("01/02/2024", "03/04/2024"), "`date_format`"),
+        (column("2024-01-01 10:00", "2024-01-01 10:00Z"), "with and without a zone"),
+        (column("2024-02-30", "2024-02-28"), "row 1 of .* has '2024-02-30'"),
+        (column('"1,200"', 900), "seems to hold numbers.*'1,200'"),
+        (column("$5", "$7"), "seems to hold numbers"),
+        (column("5%", "7%"), "seems to hold numbers"),
+        (column("0.5-", "0.7"), "seems to hold numbers"),
+        ("x;y\n1.234;1\n12.500;2\n", "`decimal`"),
+        ("x;y\n1.234,5;1\n2,5;2\n", "'1.234,5'"),
+    ],
+    ids=lambda value: repr(value[:30]),
+)
+def test_what_would_be_misread_is_refused(content, cause, write):
+    with pytest.raises(ValueError, match=cause) as caught:
+        open_files(write(content)).read()
+    assert "data.csv" in str(caught.value) or "zone" in cause
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "values"),
+    [
+        (column(1, "oops", -999, 4), {"missing": ["oops", "-999"]}, [1, None, None, 4]),
+        (column(1, 2, "oops"), {"text": "x"}, ["1", "2", "oops"]),
+        (column(*[1, 2, "3+"] * 2), {}, ["1", "2", "3+"] * 2),
+        (column("None", "Some", "?"), {}, ["None", "Some", "?"]),
+        (column("01.5", "02"), {}, [1.5, 2]),
+        (column(2**53 + 1, 1), {}, [2**53 + 1, 1]),
+        (column("10:30:00"), {}, [datetime.timedelta(hours=10.5)]),
+        (column("2024-01-01T01:00+01:00"), {}, [datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC)]),
+        (column("01/02/2024"), {"date_format": "%d/%m/%Y"}, [datetime.datetime(2024, 2, 1)]),
+        ("x;y\n1.234;1\n", {"decimal": "."}, [1.234]),
+        ("x y\n1 2\n", {"sep": " "}, [1]),
+        ("x,y\n", {}, []),
+    ],
+)
+def test_values(content, options, values, write):
+    assert open_files(write(content), **options).read()["x"].to_pylist() == values
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(
+    ("first", "last", "type"),
+    [
+        (1, 0.5, "double"),
+        (1, "007", "string"),
+        ("", "word", "string"),
+        ("007", 0.5, "double"),
+        (1, "", "int64"),
+    ],
+)
+def test_types_come_from_the_whole_file(first, last, type, write):
+    path = write(column(*[first] * 3000, last))
+    batches = list(open_files(path).batches())
+    assert len(batches) > 3
+    assert {str(batch.schema.field("x").type) for batch in batches} == {type}
+    assert open_files(path).read().equals(pa.Table.from_batches(batches))
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_late_stray_word_is_found(write):
+    with pytest.raises(ValueError, match="row 3,001 of"):
+        open_files(write(column(*range(3000), "oops"))).read()
+
+
+def test_text_is_read_as_a_model_has_it(write):
+    columns = [
+        Column("code", "category", np.array([" 8", "007", "NA"], object)),
+        Column("flag"),
+        Column("id", "category", np.array([2**53 + 1])),
+    ]
+    files = open_files(write(f"code,flag,id\n7,true,{2**53 + 1}\nNA,false,1\n 8,,1\nnull,true,1\n"))
+    assert files.like(columns).read().to_pydict() == {
+        "code": ["7", "NA", " 8", None],
+        "flag": [1, 0, None, 1],
+        "id": [2**53 + 1, 1, 1, 1],
+    }
+    with pytest.raises(ValueError, match=r"must hold numbers, but row 3 of .* has 'x'"):
+        open_files(write(column(1, "NA", "x", 2))).like([Column("x")]).read()
+
+
+@pytest.mark.parametrize("content", ["x,y\n1,2\n,\n3,4\n", "x\n1\n\n3\n"])
+def test_empty_rows_count_when_asked(content, write):
+    files = open_files(write(content))
+    assert files.read()["x"].to_pylist() == [1, 3]
+    assert files.with_empty_rows().read()["x"].to_pylist() == [1, None, 3]
+    assert (files.count_rows(), files.with_empty_rows().count_rows()) == (2, 3)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_folder_is_read_in_natural_order_with_its_keys(ending, write, tmp_path):
+    for number, key in [(10, "2"), (2, "2"), (1, "10"), (3, "__HIVE_DEFAULT_PARTITION__")]:
+        content = f"x\n{number}\n" if ending == "csv" else {"x": [number]}
+        write(content, f"data/year={key}/city=a%20b/part-{number}.{ending}")
+    write("", "data/_SUCCESS"), write("Notes", "data/README.md")
+    files = pickle.loads(pickle.dumps(open_files(tmp_path / "data")))
+    assert files.read().to_pydict() == {"x": [2, 10, 1, 3], "year": [2, 2, 10, None], "city": ["a b"] * 4}
+    assert files.read(["year"]).num_rows == files.count_rows() == 4
+    assert files.is_columnar == (ending == "parquet")
+
+
+def test_parts_may_differ_in_order_and_width(write, tmp_path):
+    write({"x": [1], "c": pa.array(["a"]).dictionary_encode()}, "data/1.parquet")
+    write({"c": ["b"], "x": [0.5]}, "data/2.parquet")
+    write({"c": [None], "x": [None]}, "data/3.parquet")
+    assert open_files(tmp_path / "data").read().to_pydict() == {"x": [1, 0.5, None], "c": ["a", "b", None]}
+
+
+@pytest.mark.parametrize("second", [{"z": [1]}, {"x": [1], "z": [1]}, {"x": ["a"]}, b"PAR1 cut short"])
+def test_a_part_that_does_not_fit_is_named(second, write, tmp_path):
+    write({"x": [1]}, "data/1.parquet"), write(second, "data/2.parquet")
+    with pytest.raises(ValueError, match=r"2\.parquet"):
+        open_files(tmp_path / "data").read()
+
+
+@pytest.mark.parametrize("opener", [str, ds.dataset])
+def test_a_file_that_changes_is_refused(opener, write):
+    files = open_files(opener(write({"x": [1, 2]}, "data.parquet")))
+    assert files.read()["x"].to_pylist() == [1, 2]
+    write({"x": ["one", "two", "three"]}, "data.parquet")
+    with pytest.raises(ValueError, match=r"data\.parquet: the file changed"):
+        files.read()
+
+
+def test_datasets_keep_their_filters(write):
+    dataset = ds.dataset(write({"x": [1, 2, 3]}, "data.parquet"))
+    assert open_files(dataset).is_columnar
+    assert open_files(dataset.filter(ds.field("x") > 1)).read()["x"].to_pylist() == [2, 3]
+    assert open_files(ds.dataset(pa.table({"x": [4]}))).read()["x"].to_pylist() == [4]
+
+
+def test_batches_are_bounded_and_repeatable(write):
+    files = open_files(write(column(*range(1000))))
+    for _ in range(2):
+        assert [len(batch) for batch in files.batches(["x"], 400)] == [400, 400, 200]
+
+
+def test_a_misspelt_column_gets_a_suggestion(write):
+    with pytest.raises(ValueError, match="Did you mean 'city'"):
+        open_files(write(CLEAN)).read(["Citty"])
