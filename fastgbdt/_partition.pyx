@@ -89,7 +89,7 @@ cdef Py_ssize_t divide(
     cdef Py_ssize_t n_left = divide_bitmap(column + whole.start, sides, bitmap, n_words, halves[0], halves[1])
     for side in range(2):
         if partition.holdings[left + side].is_listed:
-            list_bitmap(halves[side], n_words, whole.start, out + side * n_left)
+            list_bitmap(halves[side], n_words, whole.start, out + side * n_left, span.count - n_left if side else n_left)
     return n_left
 
 
@@ -176,7 +176,8 @@ cdef void label_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
 cdef void list_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
     cdef Span whole = extent(partition, segment)
     cdef int32_t* out = list_of(partition, partition.node, segment)
-    list_bitmap(bitmap_of(partition, partition.node, segment), count_words(whole), whole.start, out)
+    cdef Py_ssize_t n_rows = span_of(partition, partition.node, segment).count
+    list_bitmap(bitmap_of(partition, partition.node, segment), count_words(whole), whole.start, out, n_rows)
 
 
 cdef void route_segment(Partition partition, Py_ssize_t segment, int thread) noexcept nogil:

@@ -10,8 +10,8 @@ cdef extern from "_bitmap.h" nogil:
     enum: HAS_FAST_BITMAPS
     uint64_t rows_flagged(uint64_t rows, const uint8_t* codes, const uint8_t* flags)  # 256 flags
     int count_rows(uint64_t rows)
-    void list_offsets(uint64_t rows, uint8_t* out)  # may write all 64
-    void store_16_rows(int32_t* out, const uint8_t* offsets, int32_t first, int n)  # but no more than n
+    void store_16_rows(int32_t* out, uint64_t rows, int32_t first)  # the lowest; may write all 16 if there are fewer
+    uint64_t without_16_rows(uint64_t rows)
     void fill_rows(uint8_t* out, uint64_t rows, uint8_t value)
 
 
@@ -62,15 +62,24 @@ cdef inline Py_ssize_t divide_bitmap(
     return n_left
 
 
-cdef inline void list_bitmap(const uint64_t* rows, Py_ssize_t n_words, Py_ssize_t first, int32_t* out) noexcept nogil:
-    cdef uint8_t offsets[64]
-    cdef Py_ssize_t i
-    cdef int n, done
+cdef inline void list_bitmap(
+    const uint64_t* rows, Py_ssize_t n_words, Py_ssize_t first, int32_t* out, Py_ssize_t n_rows
+) noexcept nogil:
+    """Write the `n_rows` rows of a bitmap to `out`."""
+    cdef const int32_t* end = out + n_rows
+    cdef int32_t last[64]
+    cdef uint64_t word
+    cdef int32_t* to
+    # Each word stores what all but the fullest need, which costs less than a mispredicted branch.
+    cdef Py_ssize_t i, n, done, usual = min(64, 3 + 4 * n_rows // (3 * n_words + 1))
     for i in range(n_words):
-        list_offsets(rows[i], offsets)
-        n, done = count_rows(rows[i]), 16
-        store_16_rows(out, offsets, <int32_t>(first + 64 * i), n)
-        while done < n:
-            store_16_rows(out + done, &offsets[done], <int32_t>(first + 64 * i), n - done)
+        word, done = rows[i], 16
+        n, to = count_rows(word), out if end - out >= 64 else &last[0]
+        store_16_rows(to, word, <int32_t>(first + 64 * i))
+        while done < max(n, usual):
+            word = without_16_rows(word)
+            store_16_rows(to + done, word, <int32_t>(first + 64 * i))
             done += 16
+        if to != out:
+            memcpy(out, last, n * sizeof(int32_t))
         out += n

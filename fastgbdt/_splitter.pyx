@@ -13,6 +13,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
+from fastgbdt._platform cimport prefetch
 from fastgbdt._simd cimport (
     LANES,
     bits_of,
@@ -185,6 +186,9 @@ cdef inline bint may_reach(
     cdef f64v gradient, hessian, left_curvature, right_curvature, left, right, excess = splat(0)
     cdef Py_ssize_t i
     for i in range(bins.n_cells // LANES):
+        prefetch(bins.count + bins.n_cells + 3 * LANES * i)
+        prefetch(bins.count + bins.n_cells + 3 * LANES * i + LANES)
+        prefetch(bins.count + bins.n_cells + 3 * LANES * i + 2 * LANES)
         gradient = (<const f64v*>bins.gradient)[i] + bins.extra.gradient
         hessian = (<const f64v*>bins.hessian)[i] + bins.extra.hessian
         left_curvature = hessian + rules.l2
