@@ -13,7 +13,7 @@ static inline __m512i look_up_256(const uint8_t *t, __m512i c) { return _mm512_m
 /* On Zen, the zeroing form of compress waits for its register's last value, which doubles the time. */
 #define store_16_rows(out, rows, first) _mm512_storeu_si512(out, _mm512_add_epi32(_mm512_cvtepu8_epi32(_mm512_castsi512_si128(_mm512_mask_compress_epi8(BYTE_NUMBERS, rows, BYTE_NUMBERS))), _mm512_set1_epi32(first)))
 #define without_16_rows(rows) _pdep_u64(~0xFFFFULL, rows)
-#define fill_rows(out, rows, value) _mm512_mask_storeu_epi8(out, rows, _mm512_set1_epi8(value))
+#define fill_rows(out, rows, value) _mm512_storeu_si512(out, _mm512_mask_set1_epi8(_mm512_loadu_si512(out), rows, value))
 #else
 #define HAS_FAST_BITMAPS 0
 #define EACH_ROW(rows) for (int i = 0; i < 64; i++) if ((rows) >> i & 1)

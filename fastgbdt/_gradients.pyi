@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -5,17 +6,38 @@ from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float64]
 
-class Formula:
-    def fill_gradients(
+class Gradients:
+    n_outputs: int
+    n_rows: int
+    has_hessians: bool
+    def refresh(self, n_threads: int) -> None: ...
+    def write(
+        self, first_output: int, gradients: _Floats, hessians: _Floats | None, n_threads: int
+    ) -> None: ...
+
+class StoredGradients(Gradients):
+    def __init__(
+        self, gradients: _Floats, hessians: _Floats | None, update: Callable[[], None] | None = None
+    ) -> None: ...
+
+class FormulaGradients(Gradients):
+    def __init__(
         self,
         y: _Floats,
         weights: _Floats | None,
-        parameters: _Floats,
         scores: _Floats,
-        gradients: _Floats,
-        hessians: _Floats | None,
-        n_threads: int,
+        has_hessians: bool,
+        formula: Formula,
+        parameters: _Floats,
+        /,
     ) -> None: ...
+
+class SoftmaxGradients(Gradients):
+    def __init__(
+        self, y: _Floats, weights: _Floats | None, scores: _Floats, has_hessians: bool, /
+    ) -> None: ...
+
+class Formula:
     def fill_values(
         self,
         y: _Floats,
@@ -28,14 +50,6 @@ class Formula:
 
 FORMULAS: dict[str, Formula]
 
-def fill_softmax_gradients(
-    y: _Floats,
-    weights: _Floats | None,
-    scores: _Floats,
-    gradients: _Floats,
-    hessians: _Floats | None,
-    n_threads: int,
-) -> None: ...
 def fill_softmax_values(
     y: _Floats, weights: _Floats | None, scores: _Floats, values: _Floats, n_threads: int
 ) -> None: ...

@@ -4,15 +4,28 @@ cimport cython
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from fastgbdt._chooser cimport FeatureChooser
 from fastgbdt._frontier cimport Frontier
+from fastgbdt._gradients cimport Gradients
 from fastgbdt._histogram cimport Column, HistogramBuilder, Strip, restore_zero_bin, subtract
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
-from fastgbdt._rounding cimport COUNTED, NARROW, WIDE, Gradients, Layout, Rounder, Scales
+from fastgbdt._rounding cimport (
+    COUNTED,
+    JOINT_WORDS,
+    NARROW,
+    WIDE,
+    Layout,
+    Packing,
+    Rounder,
+    Scales,
+    Source,
+    clarity,
+    words_in,
+)
 from fastgbdt._splitter cimport Rules, is_better, search_feature, set_child_values, set_root_value, set_values
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, nodes_of, rest_of
@@ -48,13 +61,14 @@ cdef void build_and_search_strip(void* grower, Py_ssize_t strip, int thread) noe
     (<Grower>grower).visit_strip(strip, thread, True, True)
 
 
-cdef Gradients as_gradients(Memory memory, gradients, hessians, rows):
-    cdef Gradients described = Gradients(<double*>memory.hold(gradients), NULL, NULL, len(gradients))
-    if hessians is not None:
-        described.hessian = <double*>memory.hold(hessians)
-    if rows is not None:
-        described.rows = <int32_t*>memory.hold(rows)
-    return described
+cdef void copy_root(void* grower, Py_ssize_t part, int _thread) noexcept nogil:
+    cdef Py_ssize_t size = (<Grower>grower).builder.size, n_parts = (<Grower>grower).builder.n_strips
+    cdef Py_ssize_t start = size * part // n_parts, stop = size * (part + 1) // n_parts
+    memcpy((<Grower>grower).histograms[0] + start, (<Grower>grower).ready_root + start, (stop - start) * sizeof(double))
+
+
+cdef Source source_of(Gradients gradients, Py_ssize_t output, bint has_weights):
+    return Source(<void*>gradients, output, NULL, gradients.n_rows, gradients.has_hessians or has_weights)
 
 
 @cython.final
@@ -76,10 +90,16 @@ cdef class Grower:
     cdef double* restored  # for each thread, one feature's sums with its zero bin
     cdef Py_ssize_t restored_size
     cdef uint8_t* allowed[2]
-    # The tree being grown.
-    cdef Gradients all_rows, sample
-    cdef Layout layout
-    cdef uint64_t key
+    cdef Gradients gradients
+    cdef int64_t* words
+    cdef double* roots  # the histograms of trees that were planned together
+    # The trees that are planned, and the one being grown.
+    cdef Memory held
+    cdef Packing packings[JOINT_WORDS]
+    cdef Py_ssize_t n_planned, n_grown, most_planned
+    cdef Packing* packing
+    cdef const double* ready_root
+    cdef Source all_rows, sample
     cdef Node* nodes
     cdef Py_ssize_t n_nodes
     cdef Py_ssize_t examined[2]
@@ -89,14 +109,21 @@ cdef class Grower:
     cdef bint is_finite
     cdef readonly bint needs_wide_words
 
-    def __cinit__(self, Partition partition, tiling, weights, limits, FeatureChooser chooser, signs):
+    def __cinit__(
+        self, Partition partition, tiling, Gradients gradients, weights, bounds, limits, FeatureChooser chooser, signs
+    ):
         self.team, self.partition, self.chooser, self.signs = partition.team, partition, chooser, signs
-        self.most_nodes, self.max_depth = partition.most_nodes, limits.max_depth
+        self.most_nodes, self.max_depth, self.gradients = partition.most_nodes, limits.max_depth, gradients
         self.given_rules = Rules(limits.l1, limits.l2, limits.least_hessian, limits.least_count)
-        self.rounder = Rounder(self.team, partition.n_rows, weights, self.most_nodes)
-        self.builder = HistogramBuilder(tiling, partition, self.rounder, 3 if limits.has_hessians else 2)
+        self.most_planned = min(limits.joint_trees, JOINT_WORDS)
+        self.rounder = Rounder(self.team, partition.n_rows, bounds, weights, self.most_nodes)
+        self.builder = HistogramBuilder(tiling, partition, 3 if limits.has_hessians else 2, self.most_planned)
         self.frontier = Frontier(self.most_nodes, limits.is_best_first, self.builder.size, limits.spare_slots)
         self.memory = Memory()
+        n_words = JOINT_WORDS + 1 if self.most_planned > 1 else 2
+        self.words = <int64_t*>self.memory.zeros(n_words * (partition.n_rows + 8), sizeof(int64_t))
+        if self.most_planned > 1:
+            self.roots = <double*>self.memory.zeros(self.most_planned * self.builder.size, sizeof(double))
         self.nodes = <Node*>self.memory.zeros(self.most_nodes, sizeof(Node))
         self.counts = <int64_t*>self.memory.zeros(self.most_nodes, sizeof(int64_t))
         self.findings = <Findings*>self.memory.zeros(self.team.n_threads, sizeof(Findings))
@@ -105,43 +132,85 @@ cdef class Grower:
         for side in range(2):
             self.allowed[side] = <uint8_t*>self.memory.hold(np.ones(len(signs), np.uint8))
 
-    def grow(self, gradients, hessians, sample, uint64_t key, bint wide):
-        """Grow a tree with Newton values, and leave each row's node in the partition's `leaves`.
+    def plan(self, Py_ssize_t first_output, keys, wide, sample):
+        """Plan the trees of as many outputs as share a root, given a key and a flag for each. Return how many.
 
-        `sample` is None, or the (gradients, hessians, rows) that choose the splits. Words are NARROW
-        unless `wide`, or unless they prove too coarse; `needs_wide_words` is the advice for the next tree.
+        `sample` is None, or the rows that choose the splits. Words are NARROW unless `wide`, or too coarse.
         """
-        cdef Memory held = Memory()
-        self.all_rows = self.sample = as_gradients(held, gradients, hessians, None)
+        self.held = Memory()
+        self.all_rows = self.sample = source_of(self.gradients, first_output, self.rounder.weights != NULL)
         if sample is not None:
-            self.sample = as_gradients(held, sample.gradients, sample.hessians, sample.rows)
-        if self.all_rows.n != self.partition.n_rows or (self.sample.hessian != NULL) != (self.builder.n_planes == 3):
+            self.held.arrays.append(sample)
+            self.sample = source_of(sample.gradients, first_output, True)
+            self.sample.rows = <int32_t*>self.held.hold(sample.rows)
+        if self.all_rows.n != self.partition.n_rows or self.sample.has_hessians != (self.builder.n_planes == 3):
             raise ValueError("These gradients are not the kind that the grower was made for.")
-        self.layout = COUNTED if self.sample.hessian == NULL else WIDE if wide else NARROW
-        self.key = key
+        cdef Py_ssize_t i, n_words = 0
+        cdef Layout layout
+        self.n_planned = self.n_grown = 0
+        for i in range(min(self.most_planned, self.gradients.n_outputs - first_output)):
+            layout = COUNTED if not self.sample.has_hessians else WIDE if wide[i] else NARROW
+            if n_words + words_in(layout) > JOINT_WORDS:
+                break
+            self.packings[i].layout, self.packings[i].key = layout, keys[i]
+            self.n_planned, n_words = i + 1, n_words + words_in(layout)
+        # A tree's words lie just below those of the one before, whose room it takes if it has to widen them.
+        for i in range(self.n_planned):
+            n_words -= words_in(self.packings[i].layout)
+            self.packings[i].words = self.words + n_words * ((self.partition.n_rows + 7) // 8 * 8)
+        return self.n_planned
+
+    def grow(self):
+        """Grow the next planned tree, with Newton values, and leave each row's node in the partition's `leaves`.
+
+        `needs_wide_words` is then the advice for the output's next tree.
+        """
+        if self.n_grown == self.n_planned:
+            raise ValueError("No tree is planned.")
+        self.packing = &self.packings[self.n_grown]
         self.team.host(grow_body, <void*>self)
         if not self.is_finite:
             raise FloatingPointError
+        self.n_grown += 1
+        self.all_rows.output += 1
+        self.sample.output += 1
         # The margin keeps a borderline fit from growing every other tree twice.
-        self.needs_wide_words = self.least_clarity < (2 if self.layout == WIDE else 1) * ENOUGH_CLARITY
+        self.needs_wide_words = self.least_clarity < (2 if self.packing.layout == WIDE else 1) * ENOUGH_CLARITY
         tree = np.empty(self.n_nodes, NODE)
         memcpy(nodes_of(tree), self.nodes, self.n_nodes * sizeof(Node))
         return tree
 
     cdef void grow_and_settle(self) noexcept nogil:
-        self.is_finite = self.rounder.measure(self.sample)
+        if self.n_grown == 0:
+            self.prepare_roots()
         if not self.is_finite or self.team.failed:
             return
-        self.grow_splits()
+        self.grow_splits(self.n_planned > 1)
         if self.is_too_coarse():
-            self.layout = WIDE
-            self.grow_splits()
+            self.packing.layout = WIDE
+            self.rounder.pack(self.sample, self.packing)
+            self.grow_splits(False)
         if not self.team.failed:
             self.settle()
 
-    cdef void grow_splits(self) noexcept nogil:
+    cdef void prepare_roots(self) noexcept nogil:
+        """Pack the planned trees' words, and if there are several, build their roots' histograms in one pass."""
+        cdef Source source = self.sample
+        cdef Py_ssize_t i
+        for i in range(self.n_planned):
+            source.output = self.sample.output + i
+            self.is_finite = self.rounder.pack(source, &self.packings[i])
+            if not self.is_finite or self.team.failed:
+                return
+        if self.n_planned > 1:
+            self.plant_root()
+            work = self.builder.start(0, self.packings, self.n_planned, self.roots)
+            self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
+
+    cdef void grow_splits(self, bint has_root) noexcept nogil:
         cdef Py_ssize_t node, smaller, larger
         self.plant_root()
+        self.ready_root = self.roots + self.n_grown * self.builder.size if has_root else NULL
         if self.can_split(0):
             self.examine(0, NONE)
         while self.splits_left() and not self.team.failed:
@@ -167,7 +236,7 @@ cdef class Grower:
         return (self.most_nodes - self.n_nodes) // 2
 
     cdef inline bint is_too_coarse(self) noexcept nogil:
-        return self.layout == NARROW and self.least_clarity < ENOUGH_CLARITY
+        return self.packing.layout == NARROW and self.least_clarity < ENOUGH_CLARITY
 
     cdef void doubt_barren_leaves(self) noexcept nogil:
         """A large leaf with no split, in a tree with room for more, may have had its rows rounded away."""
@@ -186,8 +255,8 @@ cdef class Grower:
         )
 
     cdef void adopt_scales(self) noexcept nogil:
-        """Express the rules in the integer units of the rounder's latest sums."""
-        cdef Scales scales = self.rounder.scales
+        """Express the rules in the integer units of the latest sums."""
+        cdef Scales scales = self.packing.scaling.scales
         self.rules = Rules(
             min(self.given_rules.l1 * scales.gradient, 1e150),
             min(self.given_rules.l2 * scales.hessian, 1e150),
@@ -204,7 +273,7 @@ cdef class Grower:
 
     cdef void plant_root(self) noexcept nogil:
         self.n_nodes, self.least_clarity = 0, INFINITY
-        self.add_node(NONE, self.rounder.pack(self.layout, self.key))
+        self.add_node(NONE, self.packing.sums)
         self.adopt_scales()
         set_root_value(self.nodes, &self.rules)
         self.partition.reset(self.nodes, self.sample.rows, self.sample.n)
@@ -220,7 +289,9 @@ cdef class Grower:
         set_child_values(node, left, self.signs[node.split.feature], &self.rules)
         cdef Py_ssize_t smaller = node.left + (left[1].sums.count < left.sums.count)
         self.partition.split(index, smaller)
-        self.least_clarity = min(self.least_clarity, self.rounder.clarity(left.sums, left[1].sums, self.rules.l2))
+        self.least_clarity = min(
+            self.least_clarity, clarity(&self.packing.scaling, left.sums, left[1].sums, self.rules.l2)
+        )
         return smaller
 
     cdef void examine(self, Py_ssize_t built, Py_ssize_t derived) noexcept nogil:
@@ -235,13 +306,7 @@ cdef class Grower:
             self.searched[side] = self.examined[side] != NONE and self.can_split(self.examined[side])
             if self.searched[side]:
                 self.open_search(side)
-        cdef double work = self.builder.start(built, self.histograms[0])
-        if self.team.has_peers:
-            self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
-            self.team.add_doubles(self.histograms[0], self.builder.size)
-            self.team.run(search_strip, <void*>self, self.builder.n_strips, self.builder.size)
-        else:
-            self.team.run(build_and_search_strip, <void*>self, self.builder.n_strips, work)
+        self.build_and_search(built)
         for side in range(1 + (derived != NONE)):
             if self.searched[side] and self.close_search(side):
                 self.frontier.push(self.examined[side], self.splits_left())
@@ -252,18 +317,32 @@ cdef class Grower:
             self.work = 0
             self.team.check_interrupt()
 
+    cdef void build_and_search(self, Py_ssize_t node) noexcept nogil:
+        cdef Py_ssize_t n_strips = self.builder.n_strips
+        cdef double work
+        if node == 0 and self.ready_root:
+            self.team.run(copy_root, <void*>self, n_strips, self.builder.size)
+        else:
+            work = self.builder.start(node, self.packing, 1, self.histograms[0])
+            if not self.team.has_peers:
+                self.team.run(build_and_search_strip, <void*>self, n_strips, work)
+                return
+            self.team.run(build_strip, <void*>self, n_strips, work)
+        self.team.add_doubles(self.histograms[0], self.builder.size)
+        self.team.run(search_strip, <void*>self, n_strips, self.builder.size)
+
     cdef void open_search(self, int side) noexcept nogil:
         """Start every thread at the most that rounding to the nearest unit could gain in a uniform node."""
         cdef Node* node = self.nodes + self.examined[side]
-        cdef double error = 1 + (self.layout == WIDE) * node.value * node.value
+        cdef double error = 1 + (self.packing.layout == WIDE) * node.value * node.value
         cdef int thread
         node.split.feature = NONE
         error *= node.sums.count * node.sums.count
-        node.split.gain = 0 if self.layout == NARROW else error / (node.sums.hessian + self.rules.l2)
+        node.split.gain = 0 if self.packing.layout == NARROW else error / (node.sums.hessian + self.rules.l2)
         for thread in range(self.team.n_threads):
             self.findings[thread].best[side] = node.split
         if not self.chooser.allows_all:
-            self.chooser.choose(self.nodes, self.examined[side], self.key, self.allowed[side])
+            self.chooser.choose(self.nodes, self.examined[side], self.packing.key, self.allowed[side])
 
     cdef bint close_search(self, int side) noexcept nogil:
         cdef Split* best = &self.nodes[self.examined[side]].split
@@ -331,11 +410,13 @@ cdef class Grower:
             self.partition.label(self.n_nodes)
         for i in range(self.n_nodes):
             self.nodes[i].cover = self.nodes[i].sums.count
-        if is_sampled or self.layout == NARROW or self.rounder.weights != NULL:
-            self.rounder.sum_leaves(self.partition.leaf_of, self.nodes, self.n_nodes)
+        if is_sampled or self.packing.layout == NARROW or self.rounder.weights != NULL:
+            self.is_finite = self.rounder.sum_leaves(
+                self.all_rows, self.packing, self.partition.leaf_of, self.nodes, self.n_nodes
+            )
             self.adopt_scales()
         set_values(self.nodes, self.n_nodes, &self.signs[0], &self.rules)
-        cdef Scales scales = self.rounder.scales
+        cdef Scales scales = self.packing.scaling.scales
         for i in range(self.n_nodes):
             self.nodes[i].sums.gradient /= scales.gradient
             self.nodes[i].sums.hessian /= scales.hessian
@@ -344,7 +425,6 @@ cdef class Grower:
 
     cdef void route_all_rows(self) noexcept nogil:
         cdef Py_ssize_t i
-        self.is_finite = self.rounder.measure(self.all_rows)
         self.partition.route_rows(self.nodes, self.n_nodes)
         for i in range(self.n_nodes):
             self.counts[i] = self.partition.count(i)

@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
-from fastgbdt._rounding cimport Rounder
+from fastgbdt._rounding cimport Packing
 from fastgbdt._simd cimport LANES, f64v
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport Feature, Sums
@@ -24,12 +24,12 @@ cdef struct Strip:
     Py_ssize_t row_bytes
     int first_column
     int n_columns
+    int tile
 
 
 cdef class HistogramBuilder:
     cdef Team team
     cdef Partition partition
-    cdef Rounder rounder
     cdef Memory memory
     cdef const Feature[::1] features
     cdef const Column[::1] columns
@@ -44,20 +44,29 @@ cdef class HistogramBuilder:
     cdef double codes_per_row
     cdef int64_t* packed
     cdef int32_t* loads
-    cdef double* partials
-    # The histogram being built.
+    cdef int64_t* joint  # for each thread, cells and then a block's words, JOINT_WORDS to each
+    cdef Py_ssize_t joint_size
+    cdef double* partials  # for each thread but the first, its sums of a node that is built in parts
+    cdef int64_t* visits  # for each thread and tile, the last build that it had a part of
+    # The histograms being built: one for each packing.
+    cdef const Packing* packings
+    cdef Py_ssize_t n_packings
+    cdef int64_t n_builds
     cdef Py_ssize_t node, n_rows
     cdef int n_parts
     cdef double* out
 
-    cdef Strip* describe(self, strips) except NULL
-    cdef double start(self, Py_ssize_t node, double* out) noexcept nogil
+    cdef Strip* describe(self, strips, tiles) except NULL
+    cdef double start(
+        self, Py_ssize_t node, const Packing* packings, Py_ssize_t n_packings, double* out
+    ) noexcept nogil
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil
     cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil
     cdef void drop_column(self, int column, int thread) noexcept nogil
     cdef void add_rows(
-        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, int thread
+        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, bint is_empty, int thread
     ) noexcept nogil
+    cdef void add_block(self, const Strip* strip, int32_t* rows, Py_ssize_t n, int thread) noexcept nogil
     cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil
 
 

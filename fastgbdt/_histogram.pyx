@@ -2,27 +2,33 @@
 
 A row is added to a packed integer cell with one instruction for each column. Cells are then flushed into
 float64 running sums, which hold whole numbers below 2^53 and so add and subtract exactly.
+
+The trees of one round share a root, so up to four are built at once, in cells of 32 bytes: in 1.5 times
+the time of one.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastgbdt._memory cimport Memory
-from fastgbdt._partition cimport Partition, list_of, span_of
+from fastgbdt._partition cimport Partition, span_of
 from fastgbdt._platform cimport prefetch
 from fastgbdt._rounding cimport (
     COUNT_BITS,
     COUNTED,
+    JOINT_WORDS,
     MOST_ROWS_IN_CELL,
     NARROW,
     NARROW_GRADIENT_SHIFT,
     WIDE,
     Layout,
-    Rounder,
+    Packing,
+    words_in,
 )
 from fastgbdt._simd cimport (
     LANES,
     add_pair,
+    add_quad,
     choose,
     even_lanes,
     f64v,
@@ -34,6 +40,7 @@ from fastgbdt._simd cimport (
     last_lane,
     odd_lanes,
     pair,
+    quad,
     running_sum,
     shift_down,
     splat,
@@ -52,11 +59,14 @@ BYTE_COLUMN_CELLS = BYTE_CELLS
 ctypedef fused cell_t:
     int64_t
     pair
+    quad
 
 
 cdef inline void add(cell_t* cell, cell_t word) noexcept nogil:
     if cell_t is pair:
         add_pair(cell, word)
+    elif cell_t is quad:
+        add_quad(cell, word)
     else:
         cell[0] += word
 
@@ -130,9 +140,8 @@ cdef void add_sparse_rows(
 
 
 cdef inline void add_strip_rows(
-    HistogramBuilder builder, const Strip* strip, const int32_t* rows, Py_ssize_t n, cell_t* cells
+    HistogramBuilder builder, const Strip* strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
 ) noexcept nogil:
-    cdef const cell_t* words = <const cell_t*>builder.rounder.words
     cdef const Column* columns = &builder.columns[strip.first_column]
     if strip.row_starts:
         add_sparse_rows(strip[0], rows, n, words, cells)
@@ -237,21 +246,70 @@ cdef void restore_zero_bin(
             )
 
 
-cdef inline double* part_sums(HistogramBuilder builder, Py_ssize_t part) noexcept nogil:
-    return builder.partials + (part - 1) * builder.size if part else builder.out
+cdef void empty_cells(
+    HistogramBuilder builder, const Column* column, Layout layout, int64_t* cells, double* out, bint is_empty
+) noexcept nogil:
+    """Move a column's packed cells into its features' running sums."""
+    cdef double by_code[3 * 256]
+    if column.n_members == 1:
+        out += builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
+        unpack(layout, cells, column.n_cells, out, is_empty)
+    else:
+        unpack(layout, cells, column.n_cells, by_code, True)
+        unbundle(builder, column, by_code, out, is_empty)
 
 
-cdef void fill_part(void* builder, Py_ssize_t task, int thread) noexcept nogil:
-    """Fill one tile from one part of the node's rows."""
-    cdef const Strip* tile = (<HistogramBuilder>builder).tiles + task % (<HistogramBuilder>builder).n_tiles
-    cdef Py_ssize_t part = task // (<HistogramBuilder>builder).n_tiles
-    cdef Py_ssize_t n_rows = (<HistogramBuilder>builder).n_rows, n_parts = (<HistogramBuilder>builder).n_parts
-    cdef Py_ssize_t first = n_rows * part // n_parts, last = n_rows * (part + 1) // n_parts
-    cdef double* out = part_sums(<HistogramBuilder>builder, part)
+cdef inline void copy_words(
+    int64_t* to, Py_ssize_t to_stride, const int64_t* words, Py_ssize_t stride, Layout layout, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if layout == WIDE:
+        for i in range(n):
+            (<pair*>(to + i * to_stride))[0] = (<const pair*>(words + i * stride))[0]
+    else:
+        for i in range(n):
+            to[i * to_stride] = words[i * stride]
+
+
+cdef inline double* thread_sums(HistogramBuilder builder, Py_ssize_t thread) noexcept nogil:
+    return builder.partials + (thread - 1) * builder.n_packings * builder.size if thread else builder.out
+
+
+cdef inline int64_t* last_visit(HistogramBuilder builder, Py_ssize_t thread, Py_ssize_t tile) noexcept nogil:
+    return builder.visits + thread * (builder.n_tiles + 16) + tile
+
+
+cdef void fill_part(HistogramBuilder builder, Py_ssize_t task, int thread) noexcept nogil:
+    """Add one part of the node's rows to the thread's sums for one tile."""
+    cdef const Strip* tile = builder.tiles + task % builder.n_tiles
+    cdef Py_ssize_t part = task // builder.n_tiles
+    cdef Py_ssize_t first = builder.n_rows * part // builder.n_parts
+    cdef Py_ssize_t last = builder.n_rows * (part + 1) // builder.n_parts
+    cdef double* out = thread_sums(builder, thread)
+    cdef int64_t* visit = last_visit(builder, thread, tile.tile)
     cdef int column
-    (<HistogramBuilder>builder).add_rows(tile, first, last - first, out, thread)
+    builder.add_rows(tile, first, last - first, out, visit[0] != builder.n_builds, thread)
     for column in range(tile.first_column, tile.first_column + tile.n_columns):
-        (<HistogramBuilder>builder).flush(tile, column, out, thread)
+        builder.flush(tile, column, out, thread)
+    visit[0] = builder.n_builds
+
+
+cdef void part_task(void* builder, Py_ssize_t task, int thread) noexcept nogil:
+    fill_part(<HistogramBuilder>builder, task, thread)
+
+
+cdef void merge_parts(HistogramBuilder builder, int tile, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """Add up `n` of the threads' sums, from `start`."""
+    cdef f64v* cells = <f64v*>(builder.out + start)
+    cdef const f64v* partial
+    cdef Py_ssize_t thread, i
+    if last_visit(builder, 0, tile)[0] != builder.n_builds:
+        memset(cells, 0, n * sizeof(double))
+    for thread in range(1, builder.team.n_threads):
+        if last_visit(builder, thread, tile)[0] == builder.n_builds:
+            partial = <const f64v*>(thread_sums(builder, thread) + start)
+            for i in range(n // LANES):
+                cells[i] += partial[i]
 
 
 cdef class HistogramBuilder:
@@ -261,39 +319,52 @@ cdef class HistogramBuilder:
     while those are still in the cache.
     """
 
-    def __cinit__(self, tiling, Partition partition, Rounder rounder, int n_planes):
-        self.team, self.partition, self.rounder, self.n_planes = partition.team, partition, rounder, n_planes
+    def __cinit__(self, tiling, Partition partition, int n_planes, Py_ssize_t most_packings):
+        cdef Py_ssize_t n_threads = partition.team.n_threads
+        self.team, self.partition, self.n_planes = partition.team, partition, n_planes
         self.memory = Memory()
         self.features = partition.features
         self.columns, self.members = tiling.columns, tiling.members
         self.term_starts, self.term_codes, self.term_bins = tiling.terms
-        self.tiles, self.n_tiles = self.describe(tiling.tiles), len(tiling.tiles)
-        self.strips, self.n_strips = self.describe(tiling.strips), len(tiling.strips)
+        self.tiles, self.n_tiles = self.describe(tiling.tiles, tiling.tiles), len(tiling.tiles)
+        self.strips, self.n_strips = self.describe(tiling.strips, tiling.tiles), len(tiling.strips)
         self.divisions, self.codes_per_row = tiling.divisions, tiling.codes_per_row
         self.size = n_planes * int(partition.binned.features["n_cells"].sum(dtype="i8"))
-        most_parts = int(tiling.divisions[:, 1].max(initial=1))
-        self.partials = <double*>self.memory.zeros((most_parts - 1) * self.size, sizeof(double))
+        if len(tiling.divisions):
+            self.partials = <double*>self.memory.zeros((n_threads - 1) * most_packings * self.size, sizeof(double))
+            self.visits = <int64_t*>self.memory.zeros(n_threads * (self.n_tiles + 16), sizeof(int64_t))
         self.packed_size = 2 * int((tiling.columns["first_cell"] + tiling.columns["n_cells"]).max(initial=0))
-        self.packed = <int64_t*>self.memory.zeros(self.team.n_threads * self.packed_size, sizeof(int64_t))
+        self.packed = <int64_t*>self.memory.zeros(n_threads * self.packed_size, sizeof(int64_t))
+        if most_packings > 1:
+            self.joint_size = JOINT_WORDS * (self.packed_size // 2 + MOST_ROWS_IN_CELL + 1)
+            self.joint = <int64_t*>self.memory.zeros(n_threads * self.joint_size, sizeof(int64_t))
         self.most_columns = max([tile.n_columns for tile in tiling.tiles], default=0) + 32
-        self.loads = <int32_t*>self.memory.zeros(self.team.n_threads * self.most_columns, sizeof(int32_t))
+        self.loads = <int32_t*>self.memory.zeros(n_threads * self.most_columns, sizeof(int32_t))
 
-    cdef Strip* describe(self, strips) except NULL:
+    cdef Strip* describe(self, strips, tiles) except NULL:
         cdef Strip* described = <Strip*>self.memory.zeros(len(strips), sizeof(Strip))
         cdef Py_ssize_t i
+        tile_numbers = {tile.first_column: number for number, tile in enumerate(tiles)}
         for i, strip in enumerate(strips):
             described[i].codes = <uint8_t*>self.memory.hold(strip.codes)
             described[i].codes += <size_t>(strip.skipped * strip.codes.itemsize)
             described[i].row_bytes = strip.codes.strides[0]
             described[i].first_column, described[i].n_columns = strip.first_column, strip.n_columns
+            described[i].tile = tile_numbers[strip.first_column - strip.skipped]
             if strip.row_starts is not None:
                 described[i].row_starts = <int64_t*>self.memory.hold(strip.row_starts)
         return described
 
-    cdef double start(self, Py_ssize_t node, double* out) noexcept nogil:
-        """Begin the node's histogram in `out`. Return the cycles that finishing it will take."""
+    cdef double start(
+        self, Py_ssize_t node, const Packing* packings, Py_ssize_t n_packings, double* out
+    ) noexcept nogil:
+        """Begin the node's histogram for each packing, in `out`. Return the cycles that finishing will take.
+
+        Only a root of all the rows may have several packings.
+        """
         self.partition.list_rows(node)
         self.node, self.out, self.n_rows = node, out, self.partition.count(node)
+        self.packings, self.n_packings, self.n_builds = packings, n_packings, self.n_builds + 1
         cdef double work = self.n_rows * self.codes_per_row
         cdef Py_ssize_t i
         self.n_parts = 0
@@ -302,47 +373,43 @@ cdef class HistogramBuilder:
                 self.n_parts = <int>self.divisions[i, 1]
         if not self.n_parts:
             return work + self.size
-        self.team.run(fill_part, <void*>self, self.n_parts * self.n_tiles, work)
+        self.team.run(part_task, <void*>self, self.n_parts * self.n_tiles, work)
         return self.size
 
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil:
         if not self.n_parts:
-            self.add_rows(self.strips + strip, 0, self.n_rows, self.out, thread)
+            self.add_rows(self.strips + strip, 0, self.n_rows, self.out, True, thread)
 
     cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil:
         cdef const Feature* feature
-        cdef const f64v* partial
-        cdef f64v* cells
-        cdef Py_ssize_t member, part, i, first_member = self.columns[column].first_member
+        cdef Py_ssize_t member, packing, start, first_member = self.columns[column].first_member
         if not self.n_parts:
             self.flush(self.strips + strip, column, self.out, thread)
             return
         for member in range(first_member, first_member + self.columns[column].n_members):
             feature = &self.features[self.members[member]]
-            cells = <f64v*>(self.out + feature.first_cell * self.n_planes)
-            for part in range(1, self.n_parts):
-                partial = <const f64v*>(part_sums(self, part) + feature.first_cell * self.n_planes)
-                for i in range(feature.n_cells * self.n_planes // LANES):
-                    cells[i] += partial[i]
+            for packing in range(self.n_packings):
+                start = packing * self.size + feature.first_cell * self.n_planes
+                merge_parts(self, self.strips[strip].tile, start, feature.n_cells * self.n_planes)
 
     cdef void drop_column(self, int column, int thread) noexcept nogil:
         """Instead of finishing a column, empty its packed cells."""
-        cdef Py_ssize_t i, n_words = 1 + (self.rounder.layout == WIDE)
+        cdef Py_ssize_t i, n_words = words_in(self.packings.layout)
         cdef i64v* cells = <i64v*>(self.packed + thread * self.packed_size + self.columns[column].first_cell * n_words)
         for i in range(self.columns[column].n_cells * n_words // LANES):
             cells[i] = lane_bits(splat(0))
 
     cdef void add_rows(
-        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, int thread
+        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, bint is_empty, int thread
     ) noexcept nogil:
         """Add `n_rows` of the node's rows, after the first `skip`, to the thread's packed cells."""
-        cdef int64_t* cells = self.packed + thread * self.packed_size
         cdef int32_t* loads = self.loads + thread * self.most_columns
         cdef int32_t rows[MOST_ROWS_IN_CELL + AHEAD]
         cdef bint may_overflow = n_rows > MOST_ROWS_IN_CELL
         cdef Py_ssize_t i, n, taken, n_segments, segment = 0
         cdef int crowd
-        memset(loads, 0, strip.n_columns * sizeof(int32_t))
+        for i in range(strip.n_columns):
+            loads[i] = 0 if is_empty else FLUSHED
         while n_rows:
             # The segments' lists are joined, so that prefetching runs on from one to the next.
             n, n_segments = 0, 0
@@ -352,33 +419,61 @@ cdef class HistogramBuilder:
                     segment, skip = segment + 1, -taken
                     continue
                 taken = min(taken, min(n_rows, MOST_ROWS_IN_CELL) - n)
-                memcpy(&rows[n], list_of(self.partition, self.node, segment) + skip, taken * sizeof(int32_t))
+                self.partition.copy_rows(self.node, segment, skip, taken, &rows[n])
                 n, skip, n_segments = n + taken, skip + taken, n_segments + 1
-            for i in range(AHEAD):
-                rows[n + i] = rows[n - 1]
             # A load bounds the rows in a column's fullest cell. Evenly filled columns are seldom flushed.
             for i in range(strip.n_columns if may_overflow else 0):
                 crowd = <int>min(n, n_segments * self.columns[strip.first_column + i].crowd)
                 if loads[i] % FLUSHED + crowd > MOST_ROWS_IN_CELL:
                     self.flush(strip, <int>(strip.first_column + i), out, thread)
                 loads[i] += crowd
-            if self.rounder.layout == WIDE:
-                add_strip_rows(self, strip, &rows[0], n, <pair*>cells)
-            else:
-                add_strip_rows(self, strip, &rows[0], n, cells)
+            self.add_block(strip, rows, n, thread)
             n_rows -= n
 
-    cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil:
-        """Move a column's packed cells into its features' running sums."""
-        cdef const Column* described = &self.columns[column]
-        cdef Layout layout = self.rounder.layout
-        cdef int64_t* cells = self.packed + thread * self.packed_size + described.first_cell * (1 + (layout == WIDE))
-        cdef int32_t* load = self.loads + thread * self.most_columns + column - strip.first_column
-        cdef double by_code[3 * 256]
-        if described.n_members == 1:
-            out += self.features[self.members[described.first_member]].first_cell * self.n_planes
-            unpack(layout, cells, described.n_cells, out, load[0] < FLUSHED)
+    cdef void add_block(self, const Strip* strip, int32_t* rows, Py_ssize_t n, int thread) noexcept nogil:
+        cdef int64_t* cells = self.packed + thread * self.packed_size
+        cdef const Packing* packing = self.packings
+        cdef Py_ssize_t i, width, first = rows[0]
+        if self.n_packings == 1:
+            for i in range(AHEAD):
+                rows[n + i] = rows[n - 1]
+            if packing.layout == WIDE:
+                add_strip_rows(self, strip, rows, n, <const pair*>packing.words, <pair*>cells)
+            else:
+                add_strip_rows(self, strip, rows, n, <const int64_t*>packing.words, cells)
+            return
+        # These rows are neighbours. Lay their words side by side, and number them from the first.
+        cells = self.joint + thread * self.joint_size
+        cdef int64_t* words = cells + JOINT_WORDS * self.packed_size // 2
+        cdef int64_t* lane = words
+        for i in range(self.n_packings):
+            width = words_in(packing[i].layout)
+            copy_words(lane, JOINT_WORDS, packing[i].words + first * width, width, packing[i].layout, n)
+            lane += width
+        for i in range(n + AHEAD):
+            rows[i] = <int32_t>min(i, n - 1)
+        cdef Strip block = strip[0]
+        if block.row_starts:
+            block.row_starts += first
         else:
-            unpack(layout, cells, described.n_cells, by_code, True)
-            unbundle(self, described, by_code, out, load[0] < FLUSHED)
+            block.codes += first * block.row_bytes
+        add_strip_rows(self, &block, rows, n, <const quad*>words, <quad*>cells)
+
+    cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil:
+        cdef const Column* described = &self.columns[column]
+        cdef int64_t* packed = self.packed + thread * self.packed_size
+        cdef int32_t* load = self.loads + thread * self.most_columns + column - strip.first_column
+        cdef bint is_empty = load[0] < FLUSHED
+        cdef Layout layout = self.packings.layout
         load[0] = FLUSHED
+        if self.n_packings == 1:
+            empty_cells(self, described, layout, packed + described.first_cell * words_in(layout), out, is_empty)
+            return
+        cdef int64_t* joint = self.joint + thread * self.joint_size + described.first_cell * JOINT_WORDS
+        cdef Py_ssize_t i, lane = 0
+        for i in range(self.n_packings):
+            layout = self.packings[i].layout
+            copy_words(packed, words_in(layout), joint + lane, JOINT_WORDS, layout, described.n_cells)
+            empty_cells(self, described, layout, packed, out + i * self.size, is_empty)
+            lane += words_in(layout)
+        memset(joint, 0, described.n_cells * JOINT_WORDS * sizeof(int64_t))

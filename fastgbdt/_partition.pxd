@@ -49,10 +49,13 @@ cdef class Partition:
     cdef void reset(self, const Node* nodes, const int32_t* sample, Py_ssize_t sample_size) noexcept nogil
     cdef void split(self, Py_ssize_t node, Py_ssize_t listed_child) noexcept nogil
     cdef void list_rows(self, Py_ssize_t node) noexcept nogil
+    cdef void copy_rows(
+        self, Py_ssize_t node, Py_ssize_t segment, Py_ssize_t skip, Py_ssize_t n, int32_t* out
+    ) noexcept nogil
     cdef void label(self, Py_ssize_t n_nodes) noexcept nogil
     cdef void route_rows(self, const Node* nodes, Py_ssize_t n_nodes) noexcept nogil
     cdef Py_ssize_t count(self, Py_ssize_t node) noexcept nogil
-    cdef void hold_root(self, bint needs_list) noexcept nogil
+    cdef void hold_root(self) noexcept nogil
     cdef void hold_children(self, Py_ssize_t node) noexcept nogil
     cdef void fill_sides(self, Py_ssize_t node, uint8_t* sides) noexcept nogil
 

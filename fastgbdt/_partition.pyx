@@ -8,7 +8,7 @@ share of the rows has a bitmap, which splits 64 rows at a time, and gets a list 
 import numpy as np
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastgbdt._entries cimport first_from
 from fastgbdt._memory cimport Memory
@@ -81,7 +81,7 @@ cdef Py_ssize_t divide(
         return divide_list(column, sides, list_of(partition, node, segment), span.count, out)
     cdef uint64_t passing[2][SEGMENT_WORDS]
     cdef uint64_t* halves[2]
-    cdef Py_ssize_t side, left = partition.nodes[node].left, n_words = count_words(whole)
+    cdef Py_ssize_t side, n_listed, left = partition.nodes[node].left, n_words = count_words(whole)
     for side in range(2):
         halves[side] = bitmap_of(partition, left + side, segment)
         if not halves[side]:
@@ -89,7 +89,8 @@ cdef Py_ssize_t divide(
     cdef Py_ssize_t n_left = divide_bitmap(column + whole.start, sides, bitmap, n_words, halves[0], halves[1])
     for side in range(2):
         if partition.holdings[left + side].is_listed:
-            list_bitmap(halves[side], n_words, whole.start, out + side * n_left, span.count - n_left if side else n_left)
+            n_listed = span.count - n_left if side else n_left
+            list_bitmap(halves[side], n_words, whole.start, out + side * n_left, n_listed)
     return n_left
 
 
@@ -153,19 +154,23 @@ cdef void split_segment(
 
 
 cdef void label_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
-    cdef uint8_t small_labels[LARGEST_SEGMENT]
+    cdef const uint64_t* bitmaps[MOST_BITMAPS]
+    cdef uint8_t numbers[MOST_BITMAPS]
+    cdef uint8_t labels[64]
     cdef int32_t* leaf_of = partition.leaf_of
     cdef Span whole = extent(partition, segment)
-    cdef const uint64_t* bitmap
     cdef const int32_t* rows
-    cdef Py_ssize_t node, i
+    cdef Py_ssize_t node, word, i, n_bitmaps = 0
     for node in range(min(partition.n_nodes, 256)):
-        bitmap = bitmap_of(partition, node, segment)
-        if bitmap and partition.nodes[node].left == NONE:
-            for i in range(count_words(whole)):
-                fill_rows(&small_labels[64 * i], bitmap[i], <uint8_t>node)
-    for i in range(whole.count if partition.n_bitmaps else 0):
-        leaf_of[whole.start + i] = small_labels[i]
+        if partition.nodes[node].left == NONE and partition.holdings[node].bitmap != NONE:
+            bitmaps[n_bitmaps], numbers[n_bitmaps] = bitmap_of(partition, node, segment), <uint8_t>node
+            n_bitmaps += 1
+    for word in range(count_words(whole) if n_bitmaps else 0):
+        memset(labels, 0, 64)
+        for i in range(n_bitmaps):
+            fill_rows(labels, bitmaps[i][word], numbers[i])
+        for i in range(64):
+            leaf_of[whole.start + 64 * word + i] = labels[i]
     for node in range(partition.n_nodes):
         if partition.nodes[node].left == NONE and partition.holdings[node].bitmap == NONE:
             rows = list_of(partition, node, segment)
@@ -239,7 +244,7 @@ cdef class Partition:
         if HAS_FAST_BITMAPS and self.bytes_per_bin == 1 and self.segment_size <= LARGEST_SEGMENT:
             n_bitmaps = min(MOST_BITMAPS, most_nodes // 2 + 1)
             self.bitmaps = <uint64_t*>self.memory.zeros(n_bitmaps * self.n_segments, self.segment_size // 8)
-        self.leaves = np.zeros(self.n_rows, np.int32)
+        self.leaves = np.zeros(self.n_rows + 63, np.int32)[:self.n_rows]  # labels are written 64 at a time
         self.leaf_of = <int32_t*>self.memory.hold(self.leaves)
         self.marks = <uint8_t*>self.memory.zeros(self.n_rows, 1)
         self.sides_size = max(256, binned.features["n_cells"].max())
@@ -255,8 +260,9 @@ cdef class Partition:
     cdef void reset(self, const Node* nodes, const int32_t* sample, Py_ssize_t sample_size) noexcept nogil:
         """Put the sorted rows of `sample` in the root, or with none, all rows."""
         self.nodes, self.sample, self.sample_size = nodes, sample, sample_size
-        self.hold_root(True)
-        self.team.run(reset_task, <void*>self, self.n_segments, sample_size / 4.0)
+        self.hold_root()
+        cdef double work = sample_size / (4.0 if self.holdings[0].is_listed else 64.0)
+        self.team.run(reset_task, <void*>self, self.n_segments, work)
 
     cdef void split(self, Py_ssize_t node, Py_ssize_t listed_child) noexcept nogil:
         self.node = node
@@ -267,9 +273,21 @@ cdef class Partition:
         self.team.run(split_task, <void*>self, self.n_segments, work)
 
     cdef void list_rows(self, Py_ssize_t node) noexcept nogil:
-        if not self.holdings[node].is_listed:
+        """Make ready for `copy_rows`."""
+        if node > 0 and not self.holdings[node].is_listed:
             self.node, self.holdings[node].is_listed = node, True
             self.team.run(list_task, <void*>self, self.n_segments, self.n_rows / 8.0)
+
+    cdef void copy_rows(
+        self, Py_ssize_t node, Py_ssize_t segment, Py_ssize_t skip, Py_ssize_t n, int32_t* out
+    ) noexcept nogil:
+        """Write `n` of the node's rows in a segment, after the first `skip`."""
+        cdef int32_t i, first = <int32_t>(span_of(self, node, segment).start + skip)
+        if self.holdings[node].is_listed:
+            memcpy(out, list_of(self, node, segment) + skip, n * sizeof(int32_t))
+        else:  # the root of all the rows
+            for i in range(<int32_t>n):
+                out[i] = first + i
 
     cdef void label(self, Py_ssize_t n_nodes) noexcept nogil:
         self.n_nodes = n_nodes
@@ -278,7 +296,7 @@ cdef class Partition:
     cdef void route_rows(self, const Node* nodes, Py_ssize_t n_nodes) noexcept nogil:
         cdef Py_ssize_t node
         self.nodes, self.n_nodes, self.sample, self.sample_size = nodes, n_nodes, NULL, self.n_rows
-        self.hold_root(False)
+        self.hold_root()
         for node in range(n_nodes):
             if nodes[node].left != NONE:
                 self.hold_children(node)
@@ -291,12 +309,12 @@ cdef class Partition:
             total += span_of(self, node, segment).count
         return total
 
-    cdef void hold_root(self, bint needs_list) noexcept nogil:
+    cdef void hold_root(self) noexcept nogil:
         # Nodes count the sampled rows of all shards, and are taken to have the same share of this one's.
         cdef double root_count = self.nodes[0].sums.count
         self.least_bitmap_count = root_count * self.n_rows / max(self.sample_size, 1) / (MOST_BITMAPS - 1)
         self.n_bitmaps = self.bitmaps != NULL and root_count > self.least_bitmap_count > 0
-        self.holdings[0] = Holding(0 if self.n_bitmaps else NONE, needs_list or not self.n_bitmaps)
+        self.holdings[0] = Holding(0 if self.n_bitmaps else NONE, self.sample != NULL or not self.n_bitmaps)
 
     cdef void hold_children(self, Py_ssize_t node) noexcept nogil:
         """The first child that is large enough inherits the node's bitmap, and a second gets a new one."""

@@ -13,13 +13,16 @@ cdef enum:
     COUNT_BITS = 12
     MOST_ROWS_IN_CELL = 4095
     NARROW_GRADIENT_SHIFT = 38
+    JOINT_WORDS = 4  # of several trees, whose roots are built together
 
 
-cdef struct Gradients:
-    const double* gradient
-    const double* hessian  # NULL if all are 1
+cdef struct Source:
+    # One output of a `Gradients`. A sample's holds only that output.
+    void* gradients
+    Py_ssize_t output
     const int32_t* rows  # the rows that the values belong to; NULL for all, in order
     Py_ssize_t n
+    bint has_hessians  # its own, or else the weights
 
 
 cdef struct Scales:
@@ -28,26 +31,50 @@ cdef struct Scales:
     double hessian
 
 
+cdef struct Scaling:
+    Scales largest  # magnitudes, or for NARROW words a little more
+    Scales coarse  # at which the magnitudes are summed
+    Scales scales
+
+
+cdef struct Packing:
+    # One tree's words.
+    Layout layout
+    uint64_t key
+    int64_t* words
+    Scaling scaling
+    Sums sums  # over all shards
+
+
 cdef class Rounder:
     cdef Team team
     cdef Memory memory
     cdef Py_ssize_t first_row
     cdef double n_global_rows
-    cdef Gradients source
-    cdef Layout layout
-    cdef Scales largest, scales
-    cdef uint64_t key
-    cdef int64_t* words
+    cdef double[:, ::1] bounds  # for each output, the largest gradient and hessian that NARROW words hold
+    cdef Scaling* guesses  # for each output, the last packing's and the last leaf sums'
     cdef int64_t* partial
     cdef Py_ssize_t partial_size
-    cdef const int32_t* leaves
-    cdef Py_ssize_t n_nodes, n_copies
     cdef const double* weights
     cdef double weight_scale
+    # The pass being made.
+    cdef Source source
+    cdef Scaling* scaling
+    cdef Packing* packing
+    cdef const int32_t* leaves  # NULL when packing
+    cdef Py_ssize_t n_nodes, n_copies
 
-    cdef bint measure(self, Gradients source) noexcept nogil
-    cdef Scales scales_for_sums(self, int bits) noexcept nogil
-    cdef Sums pack(self, Layout layout, uint64_t key) noexcept nogil
-    cdef double clarity(self, Sums left, Sums right, double l2) noexcept nogil
-    cdef void sum_leaves(self, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes) noexcept nogil
-    cdef int64_t* add_up(self, void (*task)(void*, Py_ssize_t, int) noexcept nogil, Py_ssize_t n) noexcept nogil
+    cdef bint pack(self, Source source, Packing* packing) noexcept nogil
+    cdef bint sum_leaves(
+        self, Source source, Packing* packing, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes
+    ) noexcept nogil
+    cdef bint converge(self, Py_ssize_t n_sums) noexcept nogil
+    cdef void make_pass(self, Py_ssize_t n_sums) noexcept nogil
+    cdef Scales scales_for(self, const Scaling* scaling) noexcept nogil
+
+
+cdef inline Py_ssize_t words_in(Layout layout) noexcept nogil:
+    return 1 + (layout == WIDE)
+
+
+cdef double clarity(const Scaling* scaling, Sums left, Sums right, double l2) noexcept nogil

@@ -3,12 +3,16 @@
 COUNTED and WIDE words scale the sum of all magnitudes to 2^50, which is as fine as float64 sums. NARROW
 words keep 14 bits a row, rounded at random so that errors cancel, and fill histograms 1.5 times faster
 than WIDE ones. `clarity` tells whether that was enough.
+
+A scale seldom changes, so a pass works at the last round's while it measures the gradients, and is made
+again if that scale does not suit them.
 """
 
-from libc.math cimport fabs, frexp, ldexp
+from libc.math cimport copysign, fabs, frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memcpy, memset
 
+from fastgbdt._gradients cimport RUN, Gradients, fetch_later_run
 from fastgbdt._memory cimport Memory
 from fastgbdt._random cimport row_hash
 from fastgbdt._simd cimport add_pair, from_bits, largest_bits, nearest, pair
@@ -16,14 +20,23 @@ from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Node, Sums
 
 cdef enum:
-    BLOCK = 8192
-    RUN = 256
+    BLOCK = 16 * RUN
+    ROW_CYCLES = 4
     # A small tree's sums are kept in several copies, so that a run of rows in one leaf need not take turns.
-    COPIES = 4
-    MOST_COPIED_NODES = 256
+    COPIES = 8
+    MOST_COPIED_NODES = 128
     # MOST_ROWS_IN_CELL of these fit in a field of 26 bits.
     NARROW_GRADIENT = 8191
     NARROW_HESSIAN = 16383
+    # A thread's sums start with the largest gradient and hessian, and the sums of their magnitudes.
+    SURVEY = 4
+
+
+cdef struct Run:
+    double gradient[RUN]
+    double hessian[RUN]
+    Py_ssize_t start
+    Py_ssize_t n
 
 
 cdef inline double square(double x) noexcept nogil:
@@ -37,39 +50,28 @@ cdef inline double scale_to(int bits, double bound) noexcept nogil:
     return ldexp(1, min(bits - exponent, 1000))
 
 
-cdef inline Gradients block_of(Rounder rounder, Py_ssize_t block) noexcept nogil:
-    cdef Gradients part = rounder.source
-    cdef Py_ssize_t start = block * BLOCK
-    part.n = min(BLOCK, part.n - start)
-    part.gradient += start
-    if part.hessian:
-        part.hessian += start
-    if part.rows:
-        part.rows += start
-    return part
-
-
-cdef void find_largest(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
-    cdef Gradients part = block_of(<Rounder>rounder, block)
-    cdef int64_t* largest = (<Rounder>rounder).partial + thread * (<Rounder>rounder).partial_size
-    largest[0] = max(largest[0], largest_bits(part.gradient, part.n))
-    if part.hessian:
-        largest[1] = max(largest[1], largest_bits(part.hessian, part.n))
+cdef inline double steady_bound(double* bound, double largest) noexcept nogil:
+    """Move `bound` only if it is below `largest`, or well above."""
+    if not 0.85 * bound[0] <= largest <= bound[0]:
+        bound[0] = 1.05 * largest
+    return bound[0]
 
 
 cdef inline int64_t magnitude_sum(const double* values, Py_ssize_t n, double scale) noexcept nogil:
     cdef int64_t total = n  # makes up for rounding down
     cdef Py_ssize_t i
-    for i in range(n if values else 0):
+    for i in range(n):
         total += nearest(fabs(values[i]) * scale)
     return total
 
 
-cdef void add_magnitudes(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
-    cdef Gradients part = block_of(<Rounder>rounder, block)
-    cdef int64_t* sums = (<Rounder>rounder).partial + thread * (<Rounder>rounder).partial_size
-    sums[0] += magnitude_sum(part.gradient, part.n, (<Rounder>rounder).scales.gradient)
-    sums[1] += magnitude_sum(part.hessian, part.n, (<Rounder>rounder).scales.hessian)
+cdef inline void survey(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:
+    cdef Py_ssize_t n_hessians = run.n * rounder.source.has_hessians
+    sums[0] = max(sums[0], largest_bits(run.gradient, run.n))
+    sums[1] = max(sums[1], largest_bits(run.hessian, n_hessians))
+    if rounder.packing.layout != NARROW:
+        sums[2] += magnitude_sum(run.gradient, run.n, rounder.scaling.coarse.gradient)
+        sums[3] += magnitude_sum(run.hessian, n_hessians, rounder.scaling.coarse.hessian)
 
 
 cdef inline double dither(uint32_t bits) noexcept nogil:
@@ -77,181 +79,210 @@ cdef inline double dither(uint32_t bits) noexcept nogil:
 
 
 cdef inline void pack_rows(
-    Gradients part, Layout layout, Scales scales, uint64_t key, uint32_t first_row, int64_t* words, int64_t* sums
+    Layout layout, Rounder rounder, const Run* run, const int32_t* rows, int64_t* sums
 ) noexcept nogil:
     cdef int64_t gradient, hessian = 1, gradient_sum = 0, hessian_sum = 0
-    cdef Py_ssize_t i, row
-    cdef uint32_t bits
-    for i in range(part.n):
-        row = part.rows[i] if part.rows else i
+    cdef int64_t* words = rounder.packing.words
+    cdef Scales scales = rounder.scaling.scales
+    cdef uint64_t key = rounder.packing.key
+    cdef Py_ssize_t i, row, start = run.start, n = run.n
+    cdef uint32_t bits, first_row = <uint32_t>rounder.first_row
+    if not rows:
+        fetch_later_run(words + start * words_in(layout), 8 * words_in(layout))
+    for i in range(n):
+        row = rows[start + i] if rows else start + i
         if layout == NARROW:
             bits = row_hash(key, first_row + <uint32_t>row)
-            gradient = nearest(part.gradient[i] * scales.gradient + dither(bits >> 16))
-            hessian = nearest(part.hessian[i] * scales.hessian + dither(bits & 0xFFFF))
-            words[row] = <int64_t>(<uint64_t>gradient << NARROW_GRADIENT_SHIFT) + (hessian << COUNT_BITS) + 1
+            gradient = nearest(
+                run.gradient[i] * scales.gradient + dither(bits >> 16) * copysign(1, run.gradient[i])
+            )
+            hessian = nearest(run.hessian[i] * scales.hessian + dither(bits & 0xFFFF))
+            words[row] = (<uint64_t>gradient << NARROW_GRADIENT_SHIFT) + (<uint64_t>hessian << COUNT_BITS) + 1
         else:
-            gradient = nearest(part.gradient[i] * scales.gradient)
+            gradient = nearest(run.gradient[i] * scales.gradient)
             words[2 * row if layout == WIDE else row] = <int64_t>(<uint64_t>gradient << COUNT_BITS) + 1
             if layout == WIDE:
-                hessian = nearest(part.hessian[i] * scales.hessian)
+                hessian = nearest(run.hessian[i] * scales.hessian)
                 words[2 * row + 1] = hessian
         gradient_sum += gradient
         hessian_sum += hessian
     sums[0] += gradient_sum
     sums[1] += hessian_sum
-    sums[2] += part.n
+    sums[2] += n
 
 
-cdef inline void pack_block_as(Layout layout, Rounder rounder, Py_ssize_t block, int thread) noexcept nogil:
-    cdef Gradients part = block_of(rounder, block)
-    cdef int64_t* sums = rounder.partial + thread * rounder.partial_size
-    cdef Py_ssize_t start = block * BLOCK
-    if part.rows:
-        pack_rows(part, layout, rounder.scales, rounder.key, <uint32_t>rounder.first_row, rounder.words, sums)
+cdef inline void pack_run_as(Layout layout, Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:
+    if rounder.source.rows:
+        pack_rows(layout, rounder, run, rounder.source.rows, sums)
     else:
-        pack_rows(
-            part,
-            layout,
-            rounder.scales,
-            rounder.key,
-            <uint32_t>(rounder.first_row + start),
-            rounder.words + start * (1 + (layout == WIDE)),
-            sums,
-        )
+        pack_rows(layout, rounder, run, NULL, sums)
 
 
-cdef void pack_block(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
+cdef void pack_run(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:
     # With the layout a constant, each loop vectorises.
-    if (<Rounder>rounder).layout == COUNTED:
-        pack_block_as(COUNTED, <Rounder>rounder, block, thread)
-    elif (<Rounder>rounder).layout == NARROW:
-        pack_block_as(NARROW, <Rounder>rounder, block, thread)
+    if rounder.packing.layout == COUNTED:
+        pack_run_as(COUNTED, rounder, run, sums)
+    elif rounder.packing.layout == NARROW:
+        pack_run_as(NARROW, rounder, run, sums)
     else:
-        pack_block_as(WIDE, <Rounder>rounder, block, thread)
+        pack_run_as(WIDE, rounder, run, sums)
 
 
-cdef void sum_rows(Rounder rounder, Py_ssize_t block, int thread) noexcept nogil:
-    cdef Gradients part = block_of(rounder, block)
-    cdef const double* gradient = part.gradient
-    cdef const double* hessian = part.hessian if part.hessian else gradient  # then unused
-    cdef const double* weights = rounder.weights + block * BLOCK if rounder.weights else NULL
-    cdef const int32_t* leaves = rounder.leaves + block * BLOCK
-    cdef int64_t* sums = rounder.partial + thread * rounder.partial_size
-    cdef int64_t* cell
+cdef void sum_run(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:
+    """Add each row's gradient, hessian and any weight to the four sums of its leaf."""
+    cdef const double* weights = rounder.weights + run.start if rounder.weights else NULL
+    cdef const int32_t* leaves = rounder.leaves + run.start
+    cdef int32_t places[RUN]
     cdef int64_t rounded[2 * RUN]
-    cdef int64_t rounded_weights[RUN]
-    cdef Scales scales = rounder.scales
+    cdef Scales scales = rounder.scaling.scales
     cdef double weight_scale = rounder.weight_scale
-    cdef Py_ssize_t run, i, first, n, copy_mask = rounder.n_copies - 1, copy_size = 4 * rounder.n_nodes
-    for run in range((part.n + RUN - 1) // RUN):
-        first = run * RUN
-        n = min(RUN, part.n - first)
+    cdef int i, n = <int>run.n, copy_mask = <int>rounder.n_copies - 1, n_nodes = <int>rounder.n_nodes
+    fetch_later_run(leaves, 4)
+    for i in range(n):
+        places[i] = (i & copy_mask) * n_nodes + leaves[i]
+        rounded[2 * i] = nearest(run.gradient[i] * scales.gradient)
+        rounded[2 * i + 1] = nearest(run.hessian[i] * scales.hessian)
+    for i in range(n):
+        add_pair(<pair*>(sums + 4 * <Py_ssize_t>places[i]), (<pair*>rounded)[i])
+    if weights:
         for i in range(n):
-            rounded[2 * i] = nearest(gradient[first + i] * scales.gradient)
-            rounded[2 * i + 1] = nearest(hessian[first + i] * scales.hessian)
-        for i in range(n if weights else 0):
-            rounded_weights[i] = nearest(weights[first + i] * weight_scale)
+            rounded[i] = nearest(weights[i] * weight_scale)
         for i in range(n):
-            cell = sums + (i & copy_mask) * copy_size + 4 * leaves[first + i]
-            add_pair(<pair*>cell, (<pair*>rounded)[i])
-            if weights:
-                cell[2] += rounded_weights[i]
+            sums[4 * <Py_ssize_t>places[i] + 2] += rounded[i]
 
 
-cdef void sum_block(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
-    sum_rows(<Rounder>rounder, block, thread)
+cdef void visit_rows(Rounder rounder, Py_ssize_t start, Py_ssize_t stop, int64_t* sums) noexcept nogil:
+    cdef Source source = rounder.source
+    cdef Py_ssize_t output = 0 if source.rows else source.output
+    cdef Run run
+    run.start = start
+    while run.start < stop:
+        run.n = min(RUN, stop - run.start)
+        (<Gradients>source.gradients).fill(output, run.start, run.n, run.gradient, run.hessian)
+        if not (<Gradients>source.gradients).has_hessians:
+            if source.has_hessians:
+                memcpy(run.hessian, rounder.weights + run.start, run.n * sizeof(double))
+            else:
+                memset(run.hessian, 0, run.n * sizeof(double))
+        survey(rounder, &run, sums)
+        if rounder.leaves:
+            sum_run(rounder, &run, sums + SURVEY)
+        else:
+            pack_run(rounder, &run, sums + SURVEY)
+        run.start += RUN
+
+
+cdef void visit_block(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
+    cdef int64_t* sums = (<Rounder>rounder).partial + thread * (<Rounder>rounder).partial_size
+    visit_rows(<Rounder>rounder, block * BLOCK, min((block + 1) * BLOCK, (<Rounder>rounder).source.n), sums)
+
+
+cdef double clarity(const Scaling* scaling, Sums left, Sums right, double l2) noexcept nogil:
+    """The squared difference of two children's values, over the variance that NARROW words give it."""
+    cdef double gradient_step = scaling.largest.gradient * scaling.scales.gradient / NARROW_GRADIENT
+    cdef double hessian_step = scaling.largest.hessian * scaling.scales.hessian / NARROW_HESSIAN
+    cdef double a = left.gradient / (left.hessian + l2), b = right.gradient / (right.hessian + l2)
+    # Random rounding has a variance of a sixth of a squared step, on average.
+    cdef double variance = (
+        left.count * (square(gradient_step) + square(a * hessian_step)) / square(left.hessian + l2)
+        + right.count * (square(gradient_step) + square(b * hessian_step)) / square(right.hessian + l2)
+    ) / 6
+    return square(a - b) / variance
 
 
 cdef class Rounder:
-    def __cinit__(self, Team team, Py_ssize_t n_rows, weights, Py_ssize_t most_nodes):
-        self.team = team
+    """Its passes return False if they meet a value that is NaN, or too large to sum."""
+
+    def __cinit__(self, Team team, Py_ssize_t n_rows, bounds, weights, Py_ssize_t most_nodes):
+        self.team, self.bounds = team, bounds
         self.memory = Memory()
         self.first_row, self.n_global_rows = team.reducer.locate(n_rows)
-        self.words = <int64_t*>self.memory.zeros(2 * n_rows, sizeof(int64_t))
-        self.partial_size = (4 * max(most_nodes, COPIES * MOST_COPIED_NODES) + 31) // 16 * 16
+        self.guesses = <Scaling*>self.memory.zeros(2 * len(bounds), sizeof(Scaling))
+        self.partial_size = (SURVEY + 4 * max(most_nodes, COPIES * MOST_COPIED_NODES) + 31) // 16 * 16
         self.partial = <int64_t*>self.memory.zeros(team.n_threads * self.partial_size, sizeof(int64_t))
         if weights is not None:
             self.weights = <double*>self.memory.hold(weights)
             self.weight_scale = scale_to(50, team.reducer.total(weights))
 
-    cdef int64_t* add_up(self, void (*task)(void*, Py_ssize_t, int) noexcept nogil, Py_ssize_t n) noexcept nogil:
-        """Run `task` on every block, and add the `n` sums that it keeps over all threads and shards."""
-        cdef Py_ssize_t thread, i
-        for thread in range(self.team.n_threads):
-            memset(self.partial + thread * self.partial_size, 0, n * sizeof(int64_t))
-        self.team.run(task, <void*>self, (self.source.n + BLOCK - 1) // BLOCK, self.source.n)
-        for thread in range(1, self.team.n_threads):
-            for i in range(n):
-                if task == find_largest:
-                    self.partial[i] = max(self.partial[i], self.partial[thread * self.partial_size + i])
-                else:
-                    self.partial[i] += self.partial[thread * self.partial_size + i]
-        if task == find_largest:
-            self.team.take_largest(self.partial, n)
-        else:
-            self.team.add_integers(self.partial, n)
-        return self.partial
-
-    cdef bint measure(self, Gradients source) noexcept nogil:
-        """Take up `source`. False if it holds a value that is NaN, or too large to sum."""
-        self.source = source
-        cdef int64_t* largest = self.add_up(find_largest, 2)
-        self.largest = Scales(from_bits(largest[0]), from_bits(largest[1]))
-        if not self.largest.gradient + self.largest.hessian < 1e290:
+    cdef bint pack(self, Source source, Packing* packing) noexcept nogil:
+        """Given a layout and a key, fill the words and the rest of `packing`."""
+        self.source, self.packing, self.leaves, self.n_copies = source, packing, NULL, 1
+        self.scaling = self.guesses + 2 * source.output
+        if not self.converge(3):
             return False
-        self.largest = Scales(max(self.largest.gradient, 1e-290), max(self.largest.hessian, 1e-290))
+        packing.scaling = self.scaling[0]
+        packing.sums = Sums(self.partial[SURVEY], self.partial[SURVEY + 1], self.partial[SURVEY + 2])
         return True
 
-    cdef Scales scales_for_sums(self, int bits) noexcept nogil:
-        """The scales at which all the magnitudes together stay below 2^bits."""
-        self.scales = Scales(scale_to(30, self.largest.gradient), scale_to(30, self.largest.hessian))
-        cdef int64_t* sums = self.add_up(add_magnitudes, 2)
-        return Scales(
-            min(self.scales.gradient * scale_to(bits, sums[0]), 1e300),
-            min(self.scales.hessian * scale_to(bits, sums[1]), 1e300) if self.source.hessian else 1,
-        )
+    cdef bint sum_leaves(
+        self, Source source, Packing* packing, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes
+    ) noexcept nogil:
+        """Set every node's sums and cover from the unrounded values of all rows, and `packing`'s scaling to theirs.
 
-    cdef Sums pack(self, Layout layout, uint64_t key) noexcept nogil:
-        """Fill `words`, and return their sums over all shards."""
-        self.layout, self.key = layout, key
-        if layout == NARROW:
-            self.scales = Scales(NARROW_GRADIENT / self.largest.gradient, NARROW_HESSIAN / self.largest.hessian)
-        else:
-            self.scales = self.scales_for_sums(50)
-        cdef int64_t* sums = self.add_up(pack_block, 3)
-        return Sums(sums[0], sums[1], sums[2])
-
-    cdef double clarity(self, Sums left, Sums right, double l2) noexcept nogil:
-        """The squared difference of two children's values, over the variance that NARROW words give it."""
-        cdef double gradient_step = self.largest.gradient * self.scales.gradient / NARROW_GRADIENT
-        cdef double hessian_step = self.largest.hessian * self.scales.hessian / NARROW_HESSIAN
-        cdef double a = left.gradient / (left.hessian + l2), b = right.gradient / (right.hessian + l2)
-        # Random rounding has a variance of a sixth of a squared step, on average.
-        cdef double variance = (
-            left.count * (square(gradient_step) + square(a * hessian_step)) / square(left.hessian + l2)
-            + right.count * (square(gradient_step) + square(b * hessian_step)) / square(right.hessian + l2)
-        ) / 6
-        return square(a - b) / variance
-
-    cdef void sum_leaves(self, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes) noexcept nogil:
-        """Set every node's sums and cover from the unrounded values of all rows. Counts are left as they are."""
-        cdef double headroom = max(self.n_global_rows, 4096)
+        Counts are left as they are.
+        """
+        cdef int64_t* sums = self.partial + SURVEY
         cdef Py_ssize_t i, field
-        if self.layout == NARROW:  # no few rows dominate, so the largest bounds the sums well enough
-            self.scales = Scales(
-                scale_to(62, self.largest.gradient * headroom),
-                scale_to(62, self.largest.hessian * headroom) if self.source.hessian else 1,
-            )
-        else:
-            self.scales = self.scales_for_sums(50)
-        self.leaves, self.n_nodes = leaves, n_nodes
+        self.source, self.packing, self.leaves, self.n_nodes = source, packing, leaves, n_nodes
+        self.scaling = self.guesses + 2 * source.output + 1
         self.n_copies = COPIES if n_nodes <= MOST_COPIED_NODES else 1
-        cdef int64_t* sums = self.add_up(sum_block, 4 * n_nodes * self.n_copies)
-        for i in range(4 * n_nodes * (self.n_copies - 1) - 1, -1, -1):
-            sums[i] += sums[i + 4 * n_nodes]
+        if not self.converge(4 * n_nodes):
+            return False
+        packing.scaling = self.scaling[0]
         for i in range(n_nodes - 1, -1, -1):
             nodes[i].sums.gradient = sums[4 * i]
-            nodes[i].sums.hessian = sums[4 * i + 1] if self.source.hessian else nodes[i].sums.count
+            nodes[i].sums.hessian = sums[4 * i + 1] if source.has_hessians else nodes[i].sums.count
             nodes[i].cover = sums[4 * i + 2] / self.weight_scale if self.weights else nodes[i].sums.count
             for field in range(3 if nodes[i].parent != NONE else 0):
                 sums[4 * nodes[i].parent + field] += sums[4 * i + field]
+        return True
+
+    cdef bint converge(self, Py_ssize_t n_sums) noexcept nogil:
+        """Make passes until one has used the scales that it finds: at most three, and usually one."""
+        cdef Scaling* scaling = self.scaling
+        cdef Scaling used
+        while not self.team.failed:
+            used = scaling[0]
+            self.make_pass(n_sums)
+            if not from_bits(self.partial[0]) + from_bits(self.partial[1]) < 1e290:
+                return False
+            scaling.largest = Scales(max(from_bits(self.partial[0]), 1e-290), max(from_bits(self.partial[1]), 1e-290))
+            if self.packing.layout == NARROW and not self.leaves:
+                scaling.largest.gradient = steady_bound(&self.bounds[self.source.output, 0], scaling.largest.gradient)
+                scaling.largest.hessian = steady_bound(&self.bounds[self.source.output, 1], scaling.largest.hessian)
+            scaling.coarse = Scales(scale_to(30, scaling.largest.gradient), scale_to(30, scaling.largest.hessian))
+            if self.packing.layout == NARROW or memcmp(&used.coarse, &scaling.coarse, sizeof(Scales)) == 0:
+                scaling.scales = self.scales_for(scaling)
+                if memcmp(&used.scales, &scaling.scales, sizeof(Scales)) == 0:
+                    break
+        return True
+
+    cdef void make_pass(self, Py_ssize_t n_sums) noexcept nogil:
+        """Visit every row, and leave the survey and `n_sums` more, over all threads and shards, in `partial`."""
+        cdef int64_t* total = self.partial
+        cdef int64_t* own
+        cdef Py_ssize_t thread, i, size = SURVEY + n_sums * self.n_copies
+        for thread in range(self.team.n_threads):
+            memset(total + thread * self.partial_size, 0, size * sizeof(int64_t))
+        self.team.run(visit_block, <void*>self, (self.source.n + BLOCK - 1) // BLOCK, ROW_CYCLES * self.source.n)
+        for thread in range(1, self.team.n_threads):
+            own = total + thread * self.partial_size
+            total[0], total[1] = max(total[0], own[0]), max(total[1], own[1])
+            for i in range(2, size):
+                total[i] += own[i]
+        for i in range(size - n_sums - 1, SURVEY - 1, -1):
+            total[i] += total[i + n_sums]
+        self.team.take_largest(total, 2)
+        self.team.add_integers(total + 2, SURVEY - 2 + n_sums)
+
+    cdef Scales scales_for(self, const Scaling* scaling) noexcept nogil:
+        cdef Scales scales, largest = scaling.largest
+        cdef double headroom = max(self.n_global_rows, 4096)
+        if self.packing.layout != NARROW:
+            scales.gradient = min(scaling.coarse.gradient * scale_to(50, self.partial[2]), 1e300)
+            scales.hessian = min(scaling.coarse.hessian * scale_to(50, self.partial[3]), 1e300)
+        elif self.leaves:  # no few rows dominate, so the largest bounds the sums well enough
+            scales = Scales(scale_to(62, largest.gradient * headroom), scale_to(62, largest.hessian * headroom))
+        else:
+            scales = Scales(NARROW_GRADIENT / largest.gradient, NARROW_HESSIAN / largest.hessian)
+        return scales if self.source.has_hessians else Scales(scales.gradient, 1)

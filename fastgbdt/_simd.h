@@ -20,6 +20,7 @@ typedef double f64v __attribute__((vector_size(8 * LANES), aligned(8), may_alias
 typedef int64_t i64v __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef uint64_t u64v __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef int64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+typedef int64_t quad __attribute__((vector_size(32), aligned(8), may_alias));
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
@@ -32,6 +33,7 @@ static inline f64v splat(double x) { f64v zero = {0}; return x - zero; }
 #define is_below(a, b) ((i64v)((a) < (b)))
 #define shift_down(v, n) ((i64v)((u64v)(v) >> (n)))
 #define add_pair(to, from) (*(to) += (from))
+#define add_quad(to, from) (*(to) += (from))
 #if LANES == 8
 #define lane_numbers() ((i64v){0, 1, 2, 3, 4, 5, 6, 7})
 #define LANES_UP(v, n) SHUFFLE(splat(0.0), v, 8 - n, 9 - n, 10 - n, 11 - n, 12 - n, 13 - n, 14 - n, 15 - n)
@@ -58,6 +60,7 @@ static inline f64v running_sum(f64v v) { v += SHUFFLE(splat(0.0), v, 0, 4, 2, 6)
 typedef double f64v;
 typedef int64_t i64v;
 typedef struct { int64_t first, second; } pair;
+typedef struct { pair first, second; } quad;
 #define lane_bits(v) bits_of(v)
 #define lane_doubles(v) from_bits(v)
 #define lane(v, i) (v)
@@ -65,6 +68,7 @@ typedef struct { int64_t first, second; } pair;
 #define is_below(a, b) (-(i64v)((a) < (b)))
 #define shift_down(v, n) ((i64v)((uint64_t)(v) >> (n)))
 #define add_pair(to, from) ((to)->first += (from).first, (to)->second += (from).second)
+#define add_quad(to, from) (add_pair(&(to)->first, (from).first), add_pair(&(to)->second, (from).second))
 #define lane_numbers() ((i64v)0)
 #define running_sum(v) (v)
 #define last_lane(v) (v)

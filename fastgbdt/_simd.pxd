@@ -7,10 +7,13 @@ cdef extern from "_simd.h" nogil:
     ctypedef int64_t i64v  # as a mask, a lane is all ones or all zeros
     ctypedef struct pair:  # two int64, added in one instruction
         pass
+    ctypedef struct quad:  # four
+        pass
 
     int64_t bits_of(double x)
     double from_bits(int64_t bits)
     void add_pair(pair* to, pair addend)
+    void add_quad(quad* to, quad addend)
 
     i64v lane_bits(f64v v)
     f64v lane_doubles(i64v v)

@@ -1,7 +1,8 @@
 """Set the compiled grower up for a fit, and give it each round's gradients."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ USUAL_SLOTS = 16  # all that a tree of 31 leaves can use
 LEAST_HESSIAN = 1e-3  # in rows of typical weight
 # Up to this many rows, searching histograms takes longer than filling them, so NARROW words gain little.
 FEW_ROWS = 4096
+JOINT_TREES = 4  # of one round, whose roots are built in one pass
+# The extras that let a continued fit round its gradients as an unbroken one would.
+WIDE_WORDS, NARROW_BOUNDS = "wide_words", "narrow_bounds"
 
 
 class Limits(NamedTuple):
@@ -31,6 +35,7 @@ class Limits(NamedTuple):
     is_best_first: bool
     has_hessians: bool
     spare_slots: int
+    joint_trees: int
 
 
 def count_nodes(settings: Settings, n_rows: int) -> int:
@@ -51,20 +56,27 @@ def _count_spare_slots(shard: Shard) -> int:
     return min(POOL_BYTES // size, max(USUAL_SLOTS, max(n_bytes * 2 // 3, 4 << 20) // size))
 
 
+def _carry_over(extras: Mapping[str, NDArray[Any]], name: str, fresh: NDArray[Any]) -> NDArray[Any]:
+    if name in extras and extras[name].shape == fresh.shape:
+        fresh[...] = extras[name]
+    return fresh
+
+
 class TreeGrower:
     def __init__(
-        self, shard: Shard, settings: Settings, constraints: Constraints, wide_words: NDArray[np.bool_] | None
+        self, shard: Shard, settings: Settings, constraints: Constraints, extras: Mapping[str, NDArray[Any]]
     ) -> None:
         self.shard, self.settings = shard, settings
         loss, weights = shard.loss.loss, shard.loss.weights
         n_rows = shard.loss.n_all_rows
         self.is_newton = settings.step == "newton" and loss.has_curvature
-        self.gradients = np.empty_like(shard.scores)
-        # Without these, the tree is a least-squares fit: a row's hessian is its weight.
-        self.hessians = np.empty_like(shard.scores) if self.is_newton and not loss.unit_hessian else None
+        # Without hessians, the tree is a least-squares fit: a row's hessian is its weight.
+        self.gradients = shard.loss.gradients(shard.scores, self.is_newton and not loss.unit_hessian)
         self.sampler = Sampler(shard, settings) if settings.subsample < 1 else None
         self.is_small = n_rows <= FEW_ROWS
-        self.wide_words = np.zeros(loss.n_outputs, bool) if wide_words is None else wide_words.copy()
+        self.joint_trees = 1 if self.sampler or self.is_small else min(loss.n_outputs, JOINT_TREES)
+        self.wide_words = _carry_over(extras, WIDE_WORDS, np.zeros(loss.n_outputs, bool))
+        self.narrow_bounds = _carry_over(extras, NARROW_BOUNDS, np.zeros((loss.n_outputs, 2)))
         self.least_hessian = self._least_hessian()
         limits = Limits(
             settings.l1_regularization,
@@ -73,14 +85,27 @@ class TreeGrower:
             min(settings.min_samples_leaf, 2**31),
             min(settings.max_depth or 2**31, 2**31),
             count_nodes(replace(settings, max_leaf_nodes=None), n_rows) > shard.partition.most_nodes,
-            any(part is not None for part in (self.hessians, weights, self.sampler)),
+            self.gradients.has_hessians or weights is not None or self.sampler is not None,
             _count_spare_slots(shard),
+            self.joint_trees,
         )
         chooser = FeatureChooser(
             constraints.columns, settings.max_features, constraints.most_columns, constraints.groups
         )
         tiling = tile_table(shard.partition.binned, shard.partition.segment_size, shard.team.n_threads)
-        self.grower = Grower(shard.partition, tiling, weights, limits, chooser, constraints.signs)
+        self.grower = Grower(
+            shard.partition,
+            tiling,
+            self.gradients,
+            weights,
+            self.narrow_bounds,
+            limits,
+            chooser,
+            constraints.signs,
+        )
+
+    def extras(self) -> dict[str, NDArray[Any]]:
+        return {WIDE_WORDS: self.wide_words.copy(), NARROW_BOUNDS: self.narrow_bounds.copy()}
 
     def _least_hessian(self) -> float:
         if self.settings.min_child_weight is not None:
@@ -96,18 +121,23 @@ class TreeGrower:
         return least * float(_math.exp(np.array([mean_log]))[0])
 
     def update_gradients(self) -> None:
-        self.shard.fill_gradients(self.gradients, self.hessians)
+        self.shard.loss.n_threads = self.shard.team.n_active
+        self.gradients.refresh(self.shard.team.n_active)
+        self._n_planned = 0
+
+    def _plan(self, round_index: int, first_output: int) -> int:
+        outputs = range(first_output, len(self.wide_words))[: self.joint_trees]
+        keys = [self.settings.key(Purpose.TREE, round_index, output) for output in outputs]
+        wide = [self.is_small or self.wide_words[output] for output in outputs]
+        sample = self.sampler.draw(self.gradients, round_index, first_output) if self.sampler else None
+        return self.grower.plan(first_output, keys, wide, sample)
 
     def grow(self, round_index: int, output: int) -> Tree:
-        """Grow a tree on one output's gradients, leaving each row's node in the shard's ``leaves``."""
-        gradients = self.gradients[output]
-        hessians = self.shard.loss.weights if self.hessians is None else self.hessians[output]
-        sample = self.sampler.draw(gradients, hessians, round_index, output) if self.sampler else None
-        key = self.settings.key(Purpose.TREE, round_index, output)
+        """Grow a round's next tree, leaving each row's node in the shard's ``leaves``."""
+        if output == self._n_planned:
+            self._n_planned += self._plan(round_index, output)
         try:
-            tree = self.grower.grow(
-                gradients, hessians, sample, key, self.is_small or self.wide_words[output]
-            )
+            tree = self.grower.grow()
         except FloatingPointError:
             raise ValueError(
                 f"The {self.shard.loss.loss.name} loss's gradients overflowed in round {round_index + 1}. "

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _sampler
+from fastgbdt._gradients import Gradients, StoredGradients
 from fastgbdt.bins.edges import draw_positions
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Floats, Shard
@@ -18,8 +19,7 @@ EVEN_PART = 0.25
 class Sample(NamedTuple):
     """Gradients and hessians of the sorted ``rows``, each divided by its chance of being drawn."""
 
-    gradients: Floats
-    hessians: Floats
+    gradients: StoredGradients
     rows: NDArray[np.int32]
 
 
@@ -28,18 +28,25 @@ class Sampler:
         self.team, self.settings = shard.team, settings
         n_rows = shard.partition.n_rows
         self.first_row, n_global_rows = self.team.reducer.locate(n_rows)
+        self.weights = shard.loss.weights
+        self.gradients, self.hessians = np.empty((2, 1, n_rows))
         self.buffers = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int32)
         self.pilot = draw_positions(
             self.first_row, n_rows, PILOT_ROWS / n_global_rows, settings.key(Purpose.PILOT)
         )
 
-    def draw(self, gradients: Floats, hessians: Floats | None, round_index: int, output: int) -> Sample:
+    def draw(self, source: Gradients, round_index: int, output: int) -> Sample:
+        source.write(
+            output, self.gradients, self.hessians if source.has_hessians else None, self.team.n_active
+        )
+        gradients, hessians = self.gradients[0], self.hessians[0] if source.has_hessians else self.weights
         key = self.settings.key(Purpose.SAMPLING, round_index, output)
         floor, slope = self._chances(gradients)
         n_kept = _sampler.draw_rows(
             gradients, hessians, floor, slope, key, self.first_row, self.buffers, self.team.n_active
         )
-        return Sample(self.buffers[0][:n_kept], self.buffers[1][:n_kept], self.buffers[2][:n_kept])
+        kept = StoredGradients(self.buffers[0][None, :n_kept], self.buffers[1][None, :n_kept])
+        return Sample(kept, self.buffers[2][:n_kept])
 
     def _chances(self, gradients: Floats) -> tuple[float, float]:
         """Floor and slope at which min(1, floor + slope |gradient|) averages ``subsample`` on the pilot."""

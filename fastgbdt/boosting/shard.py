@@ -36,10 +36,6 @@ class Shard:
         self.partition.route(tree)
         self.add(values, output)
 
-    def fill_gradients(self, gradients: Floats, hessians: Floats | None) -> None:
-        self.loss.n_threads = self.team.n_active
-        self.loss.fill_gradients(self.scores, gradients, hessians)
-
     def mean_loss(self) -> float:
         """The weighted mean loss over all shards."""
         self.loss.n_threads = self.team.n_active

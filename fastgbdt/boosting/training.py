@@ -23,8 +23,6 @@ from fastgbdt.losses import Loss
 from fastgbdt.model import Model
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
-WIDE_WORDS = "wide_words"  # the extra that lets a continued fit round its gradients as an unbroken one would
-
 
 class Callback:
     """Watches a fit, and may stop it. Override what you need."""
@@ -84,7 +82,7 @@ class Training:
         self.shard = make_shard(training)
         self.validation_shard = None if held_out is None else make_shard(held_out)
         self._forest = ForestBuilder(start.forest, binning)
-        self._grower = TreeGrower(self.shard, settings, self._constraints, start.extras.get(WIDE_WORDS))
+        self._grower = TreeGrower(self.shard, settings, self._constraints, start.extras)
 
     @property
     def least_hessian(self) -> float:
@@ -120,6 +118,6 @@ class Training:
 
     def model(self) -> Model:
         """The model so far."""
-        extras = {WIDE_WORDS: self._grower.wide_words.copy(), **self.shard.loss.extras(self.shard.scores)}
+        extras = self._grower.extras() | self.shard.loss.extras(self.shard.scores)
         extras |= {name: np.array(scores, np.float64) for name, scores in self.history.items()}
         return dataclasses.replace(self.start, forest=self._forest.forest(), extras=extras)

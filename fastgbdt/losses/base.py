@@ -91,6 +91,13 @@ class BoundLoss:
         """Write the weighted loss's first and second derivatives with respect to each score."""
         raise NotImplementedError
 
+    def gradients(self, scores: Floats, has_hessians: bool) -> _gradients.Gradients:
+        """The derivatives as the grower reads them, which follow ``scores`` each time they are refreshed."""
+        gradients, hessians = np.empty_like(scores), np.empty_like(scores) if has_hessians else None
+        return _gradients.StoredGradients(
+            gradients, hessians, lambda: self.fill_gradients(scores, gradients, hessians)
+        )
+
     def weighted_values(self, scores: Floats) -> Floats:
         """Terms that sum to this shard's weighted loss."""
         raise NotImplementedError
@@ -214,8 +221,13 @@ class BoundFormula(BoundLoss):
         self.parameters = np.full(loss.n_outputs, parameter, np.float64)
 
     def fill_gradients(self, scores: Floats, gradients: Floats, hessians: Floats | None) -> None:
-        self.formula.fill_gradients(
-            self.y, self.weights, self.parameters, scores, gradients, hessians, self.n_threads
+        derivatives = self.gradients(scores, hessians is not None)
+        derivatives.refresh(self.n_threads)
+        derivatives.write(0, gradients, hessians, self.n_threads)
+
+    def gradients(self, scores: Floats, has_hessians: bool) -> _gradients.Gradients:
+        return _gradients.FormulaGradients(
+            self.y, self.weights, scores, has_hessians, self.formula, self.parameters
         )
 
     def weighted_values(self, scores: Floats) -> Floats:
@@ -237,13 +249,13 @@ class BoundFormula(BoundLoss):
     def _formula_after(self, y: Floats, score: Floats, parameter: float) -> search.Slopes:
         # Only the one output is computed, so a search costs the same however many there are.
         moved, gradient, hessian = np.empty((3, 1, len(score)))
-        parameters = np.array([parameter])
+        source = _gradients.FormulaGradients(
+            y[None], self.weights, moved, True, self.formula, np.array([parameter])
+        )
 
         def derivatives(moves: Floats) -> tuple[Floats, Floats | None]:
             np.add(score, moves, out=moved[0])
-            self.formula.fill_gradients(
-                y[None], self.weights, parameters, moved, gradient, hessian, self.n_threads
-            )
+            source.write(0, gradient, hessian, self.n_threads)
             return gradient[0], hessian[0]
 
         return derivatives

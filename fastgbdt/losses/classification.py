@@ -83,8 +83,8 @@ class _BoundLogistic(BoundFormula):
 class _BoundSoftmax(BoundFormula):
     """With the other classes' scores held, one class's loss is logistic, which is what the searches use."""
 
-    def fill_gradients(self, scores: Floats, gradients: Floats, hessians: Floats | None) -> None:
-        _gradients.fill_softmax_gradients(self.y, self.weights, scores, gradients, hessians, self.n_threads)
+    def gradients(self, scores: Floats, has_hessians: bool) -> _gradients.Gradients:
+        return _gradients.SoftmaxGradients(self.y, self.weights, scores, has_hessians)
 
     def weighted_values(self, scores: Floats) -> Floats:
         values = np.empty(self.target.n_rows)

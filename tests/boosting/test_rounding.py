@@ -3,8 +3,11 @@
 import numpy as np
 import oracle
 import pytest
-from fitting import edges_of, fit, start
+from fitting import as_classes, edges_of, fingerprint, fit, mixed_table, start
 from numpy.testing import assert_allclose
+from scipy import sparse
+
+from fastgbdt.boosting import growth
 
 N = 10_000  # rows to train on, enough for narrow words to be tried, and as many to test on
 
@@ -160,3 +163,22 @@ def test_a_diverging_fit_names_the_learning_rate(max_iter):
     _, X, _, y = plain_data(100)
     with pytest.raises(ValueError, match="Lower learning_rate"):
         fit(X, y, learning_rate=1e200, max_iter=max_iter)
+
+
+@pytest.mark.parametrize("storage", ["bytes", "shorts", "sparse"])
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize("n_classes", [3, 7])
+def test_roots_built_together_equal_roots_built_apart(storage, n_threads, n_classes, monkeypatch):
+    X, y = mixed_table(3 * N)
+    y = as_classes(y, n_classes)
+    # One class has a single row, which takes its words from narrow to wide while the others' stay.
+    y[np.flatnonzero(y == 1)[1:]] = 0
+    if storage == "sparse":
+        X = sparse.hstack(
+            [np.nan_to_num(X), sparse.random_array((3 * N, 40), density=0.02, random_state=0)]
+        ).tocsr()
+    options = {"n_classes": n_classes, "max_iter": 4, "max_bins": 600 if storage == "shorts" else 255}
+    together = fit(X, y, n_threads=n_threads, **options)
+    monkeypatch.setattr(growth, "JOINT_TREES", 1)
+    assert set(together.extras["wide_words"]) == {False, True}
+    assert fingerprint(together) == fingerprint(fit(X, y, **options))
