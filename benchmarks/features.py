@@ -8,10 +8,9 @@ import time
 from benchmarks import harness
 from benchmarks.cases import CASES, N_FEATURES
 from benchmarks.engines import ENGINES, PRODUCT, Setting
+from benchmarks.fit import CONTENDING, LONG_SECONDS
 
 WARM_UP_ROWS = 200
-LONG_SECONDS = 0.3  # a shorter call is repeated
-CONTENDING = 1.3  # a peer within this many times the fastest one's first time is repeated
 
 
 def compare(case, n_rows, setting, options):

@@ -20,7 +20,7 @@ LONG_SECONDS = 0.3  # a shorter call is repeated
 
 
 class Effort(NamedTuple):
-    """How much time goes on peers. The product always runs to its end."""
+    """How much time goes on peers. The product runs to its end, and a peer gets at least as long."""
 
     time_limit: float = math.inf
     patience: float = math.inf  # times the fastest peer so far; scikit-learn is exempt, as the reference
@@ -31,7 +31,9 @@ class Effort(NamedTuple):
         seconds = self.time_limit
         if engine != REFERENCE and not math.isnan(fastest):
             seconds = min(seconds, max(1.0, self.patience * fastest))
-        return None if engine == PRODUCT or math.isinf(seconds) else seconds
+        if engine == PRODUCT or math.isinf(seconds):
+            return None
+        return max(seconds, found[PRODUCT].fit_seconds) if PRODUCT in found else seconds
 
 
 def warm_up(fit, task, setting):
@@ -122,7 +124,13 @@ def parse_options():
     add("--skip", nargs="+", choices=[*datasets.SHAPES, *ENGINES], default=[], metavar="SHAPE_OR_ENGINE")
     add("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES), help="run in this order")
     add("--rounds", type=int, default=Setting.rounds)
-    add("--time-limit", type=float, default=math.inf, metavar="SECONDS", help="cut off a peer's longer fit")
+    add(
+        "--time-limit",
+        type=float,
+        default=math.inf,
+        metavar="SECONDS",
+        help="cut off a peer after this, or the product's time if longer",
+    )
     add(
         "--patience",
         type=float,

@@ -139,7 +139,7 @@ def main():
     parser.add_argument("--rows", type=int, default=1_000_000, help="generated rows; half as many if sparse")
     parser.add_argument("--sparse-rounds", type=int, default=Setting.rounds, help="on the generated set")
     parser.add_argument("--sparse-engines", nargs="+", choices=ENGINES, default=SPARSE_ENGINES)
-    parser.add_argument("--time-limit", type=float, default=90, help="seconds for a peer's sparse fit")
+    parser.add_argument("--time-limit", type=float, default=60, help="seconds for a peer's sparse fit")
     options = parser.parse_args()
     harness.print_setup(options.threads, (*harness.PACKAGES, *LIBRARIES))
     for topic in options.topics:

@@ -5,15 +5,19 @@ spin while the first works alone. So each sample is taken as work or as waiting.
 of work in T seconds, of which S are alone, then T = S + (W - S) / 2, and the serial share is S / W. That
 counts uneven loads as serial. It needs two idle cores, and leave to sample the kernel, whose page faults are
 work: run as root, or with kernel.perf_event_paranoid at 1.
+
+A second figure says where to look: the share of the work that lies in functions which the other threads all
+but never enter. On a busy machine both are too high, since the first thread then takes short tasks itself.
 """
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 from benchmarks import datasets, harness
@@ -22,6 +26,7 @@ from benchmarks.fit import warm_up
 
 PERIOD = 250e-6  # seconds of a thread's time between samples
 SHAPES = ["tall_binary", "tall_regression", "deep"]
+MOST_SHARED = 0.03  # of a serial function's samples on other threads
 WAITING_CODE = re.compile(r"Team_(serve|run)\b|libgomp")
 WAITING_CALL = re.compile(r"sched_yield|futex")
 
@@ -56,34 +61,40 @@ def read_work(path, start, end):
 
 
 def place_of(frame):
-    """A function of the product's kernels, or the name of any other library."""
+    """A function of the product's kernels by its plain name, or else a library and its symbol."""
     symbol, library = re.fullmatch(r"\s*\w+ (.*) \((.*)\)", frame).groups()
     name = Path(library).name.partition(".")[0]
-    found = "_isa" in library and re.search(rf"{name}_\d*([A-Za-z_]+)", symbol)
-    return f"{name}.{found[1]}" if found else name
+    found = "_isa" in library and re.search(rf"{name}_(\w+)", re.sub(r"(?<=_)\d+", "", symbol))
+    return f"{name}.{found[1]}" if found else f"{name}:{symbol}"
 
 
 def measure(shape, folder):
-    """The seconds of the fit, those of work, and by place, how many more the first thread worked there."""
+    """The seconds of the fit, those of work, and the share of the work in each serial function."""
     with tempfile.TemporaryDirectory() as scratch:
         path = str(Path(scratch, "samples"))
         first, start, end = harness.in_fresh_process(sample_fit, shape, folder, path)
-        samples = Counter(read_work(path, start, end))
-    alone = defaultdict(float)
-    for (thread, place), count in samples.items():
-        alone[place] += PERIOD * (count if thread == first else -count)
-    return end - start, PERIOD * samples.total(), alone
+        samples = list(read_work(path, start, end))
+    everywhere = Counter(place for _, place in samples)
+    shared = Counter(place for thread, place in samples if thread != first)
+    alone = {
+        place: count / len(samples)
+        for place, count in everywhere.most_common()
+        if shared[place] <= MOST_SHARED * count
+    }
+    return end - start, PERIOD * len(samples), alone
 
 
 def serial(options):
     """The best run of each shape, since whatever else the machine does looks like serial time."""
+    if not shutil.which("perf"):
+        print("The serial share is left out, since it needs Linux's perf.\n")
+        return
     rows = []
     for shape in SHAPES:
         runs = [measure(shape, options.data) for _ in range(options.repeats)]
         seconds, work, alone = min(runs, key=lambda run: run[0] / run[1])
-        largest = sorted(alone, key=alone.get, reverse=True)[:5]
-        places = ", ".join(f"`{place}` {alone[place] / work:.1%}" for place in largest)
-        rows.append(
-            [shape, places, *map(harness.format_seconds, (seconds, work)), f"{2 * seconds / work - 1:.1%}"]
-        )
-    harness.print_table(["Shape", "Most on the first thread alone", "Fit", "Work", "Serial share"], rows, 2)
+        largest = ", ".join(f"`{place}` {share:.1%}" for place, share in list(alone.items())[:4])
+        shares = [f"{share:.1%}" for share in (2 * seconds / work - 1, sum(alone.values()))]
+        rows.append([shape, largest, *map(harness.format_seconds, (seconds, work)), *shares])
+    header = ["Shape", "Largest serial functions", "Fit", "Work", "Serial share", "In serial functions"]
+    harness.print_table(header, rows, text_columns=2)
