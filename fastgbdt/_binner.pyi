@@ -4,10 +4,14 @@ from numpy.typing import NDArray
 from fastgbdt._columns import Columns
 
 def gather(
-    table: Columns, features: NDArray[np.int32], rows: NDArray[np.int32], n_threads: int
-) -> NDArray[np.float64]: ...
+    table: Columns,
+    features: NDArray[np.int32],
+    rows: NDArray[np.int32],
+    n_threads: int,
+    out: NDArray[np.float64],
+) -> None: ...
 def tally(
-    ordered: NDArray[np.float64], weights: NDArray[np.int64] | None
+    ordered: NDArray[np.float64], weights: NDArray[np.int64] | None, masses_array: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
 def cut_points(
     values: NDArray[np.float64], masses: NDArray[np.int64], max_bins: int, least_mass: float

@@ -22,10 +22,8 @@ ctypedef fused bin_t:
     uint16_t
 
 
-def gather(Columns table, const int32_t[::1] features, rows, int n_threads, result=None):
-    """Some features' values in some rows, as float64 of shape (features, rows)."""
-    result = np.empty((features.shape[0], len(rows))) if result is None else result
-    cdef double[:, ::1] out = result
+def gather(Columns table, const int32_t[::1] features, rows, int n_threads, double[:, ::1] out):
+    """Write some features' values in some rows to `out`, shaped (features, rows)."""
     cdef const int32_t* chosen = <int32_t*>Memory().hold(rows)
     cdef Py_ssize_t block, i, n = len(rows)
     for block in prange((n + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads, schedule="guided"):
@@ -37,16 +35,14 @@ def gather(Columns table, const int32_t[::1] features, rows, int n_threads, resu
                 min(BLOCK, n - block * BLOCK),
                 &out[i, block * BLOCK],
             )
-    return result
 
 
-def tally(ordered, const int64_t[::1] weights, masses_array=None):
+def tally(ordered, const int64_t[::1] weights, masses_array):
     """The distinct values in a sorted column, NaN aside, and the total weight of each. No weights: 1.
 
-    The values are moved to the start of `ordered`.
+    The values are moved to the start of `ordered`, and their totals go to `masses_array`, which is as long.
     """
     cdef double[::1] values = ordered
-    masses_array = np.empty(len(ordered), np.int64) if masses_array is None else masses_array
     cdef int64_t[::1] masses = masses_array
     cdef bint is_weighted = weights is not None
     cdef Py_ssize_t i, last = -1

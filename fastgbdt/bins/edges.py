@@ -12,6 +12,7 @@ from fastgbdt.data.schema import Schema
 from fastgbdt.parallel.reducer import Reducer
 
 SAMPLE_ROWS = 200_000
+ROWS_HASHED_AT_ONCE = 2**16
 LEAST_SAMPLED_ROWS_IN_BIN = 8  # a sample cannot place finer quantiles
 
 
@@ -52,7 +53,7 @@ def find_binning(
     cuts = [np.arange(0.5, n - 1) if n else np.empty(0) for n in n_categories.tolist()]
     sample = _draw_sample(source.n_rows, weights, key, reducer)
     numeric = np.flatnonzero(may_split & (n_categories == 0)).astype(np.int32)
-    batch_size = int(source.sampled_values / max(stored.clip(max=SAMPLE_ROWS).mean(), 1))
+    batch_size = int(max(reducer.gather(source.sampled_values)) / max(stored.clip(max=SAMPLE_ROWS).mean(), 1))
     for start in range(0, len(numeric), batch_size):
         batch = numeric[start : start + batch_size]
         for feature, points in zip(batch, _cut_batch(source, batch, sample, max_bins, reducer), strict=True):
@@ -79,7 +80,11 @@ def draw_positions(first_row: int, n_rows: int, share: float, key: int) -> Indic
     """A random ``share`` of a shard's rows, chosen by their global numbers."""
     if share >= 1:
         return np.arange(n_rows, dtype=np.int32)
-    return np.flatnonzero(_random.row_hashes(key, first_row, n_rows) < int(share * 2**32)).astype(np.int32)
+    positions = [np.empty(0, np.int32)]
+    for start in range(0, n_rows, ROWS_HASHED_AT_ONCE):
+        hashes = _random.row_hashes(key, first_row + start, min(ROWS_HASHED_AT_ONCE, n_rows - start))
+        positions.append(np.flatnonzero(hashes < int(share * 2**32)).astype(np.int32) + start)
+    return np.concatenate(positions)
 
 
 def _cut_batch(

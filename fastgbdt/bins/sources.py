@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 Masses = NDArray[np.int64]
 
 VALUES_PER_THREAD = 50_000  # fewer are not worth a thread
+SAMPLED_VALUES_PER_THREAD = 400_000
 VALUES_BETWEEN_INTERRUPTS = 50_000_000
 # A sparse table's column with at least this share of stored entries is quicker, and no larger, when dense.
 DENSE_SHARE = 0.15
@@ -30,13 +31,14 @@ class Tally(NamedTuple):
     masses: Masses
 
 
-def tally(values: Floats, weights: Masses | None) -> Tally:
-    """May overwrite ``values``."""
+def tally(values: Floats, weights: Masses | None, room: Masses | None = None) -> Tally:
+    """The result lies in ``values``, and in ``room`` if that is given."""
     if weights is None:
         values.sort()
-        return Tally(*_binner.tally(values, None))
-    order = np.argsort(values)
-    return Tally(*_binner.tally(values[order], weights[order]))
+    else:
+        order = np.argsort(values)
+        values[:], weights = values[order], weights[order]
+    return Tally(*_binner.tally(values, weights, np.empty(len(values), np.int64) if room is None else room))
 
 
 def starts_of(sizes: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
@@ -54,13 +56,16 @@ def map_columns(function: Callable[[Any], T], columns: Any, n_threads: int) -> l
 
 
 class DenseSource:
-    sampled_values = 1_600_000  # to hold at once
-
     def __init__(self, table: Table, rows: Indices | None, n_threads: int) -> None:
         self.table, self.rows, self.n_threads = table, rows, n_threads
         self.n_rows = table.n_rows if rows is None else len(rows)
         self.stored = np.full(table.n_features, self.n_rows)
         self.is_dense = np.ones(table.n_features, bool)
+
+    @property
+    def sampled_values(self) -> int:
+        """How many to tally at once."""
+        return SAMPLED_VALUES_PER_THREAD * max(2, min(self.n_threads, 8))
 
     @functools.cached_property
     def columns(self) -> Columns:
@@ -73,12 +78,16 @@ class DenseSource:
     def tallies(self, features: Indices, sample: Indices, weights: Masses | None) -> list[Tally]:
         """Tally each feature in the rows at positions ``sample``, which have the given weights."""
         n_threads = self.threads_for(len(features) * len(sample))
-        values = self.gather(features, sample if self.rows is None else self.rows[sample])
-        return map_columns(lambda column: tally(column, weights), values, n_threads)
+        # One block, which later arrays can reuse: malloc keeps what a worker thread frees for that thread.
+        values, room = np.empty((2, len(features), len(sample)))
+        self.gather(features, sample if self.rows is None else self.rows[sample], values)
+        return map_columns(
+            lambda i: tally(values[i], weights, room[i].view(np.int64)), range(len(features)), n_threads
+        )
 
-    def gather(self, features: Indices, rows: Indices) -> Floats:
-        """The values in some of the table's rows, shaped (features, rows)."""
-        return _binner.gather(self.columns, features, rows, self.threads_for(len(features) * len(rows)))
+    def gather(self, features: Indices, rows: Indices, out: Floats) -> None:
+        """Write the values in some of the table's rows to ``out``, shaped (features, rows)."""
+        _binner.gather(self.columns, features, rows, self.threads_for(out.size), out)
 
     def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
         """Each feature's distinct values in all rows, given those that a sample showed."""
@@ -117,12 +126,12 @@ class StreamedSource(DenseSource):
             if place.stop > place.start:
                 yield place, DenseSource(batch, rows[place] - run.start, self.n_threads)
 
-    def gather(self, features: Indices, rows: Indices) -> Floats:
-        values = np.empty((len(features), len(rows)))
+    def gather(self, features: Indices, rows: Indices, out: Floats) -> None:
         for place, batch in self._batches(features, rows):
             assert batch.rows is not None
-            values[:, place] = batch.gather(features, batch.rows)
-        return values
+            values = np.empty((len(features), batch.n_rows))
+            batch.gather(features, batch.rows, values)
+            out[:, place] = values
 
     def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
         for _, batch in self._batches(features, self.rows):
@@ -138,7 +147,7 @@ class StreamedSource(DenseSource):
 
 
 class SparseSource:
-    sampled_values = DenseSource.sampled_values
+    sampled_values = 4 * SAMPLED_VALUES_PER_THREAD
 
     def __init__(self, table: Table, rows: Indices | None) -> None:
         from scipy import sparse
