@@ -152,7 +152,7 @@ def main():
     parser.add_argument("--task", choices=["binary", "regression"], default="binary")
     parser.add_argument("--folder", type=Path, help="where to keep the files (default: they are deleted)")
     parser.add_argument("--memory-limit", type=float, default=1e9, help="bytes (default: 1e9)")
-    parser.add_argument("--rows-in-memory", type=int, default=50_000_000, help="the most; each takes 240 bytes")
+    parser.add_argument("--rows-in-memory", type=int, default=50_000_000, help="the most that fit")
     parser.add_argument("--time-limit", type=float, default=120, help="seconds of rounds for XGBoost")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     options = parser.parse_args()

@@ -37,9 +37,10 @@ def read_training(
     Categories come from ``rows`` alone, and are sorted, so that no order of rows or shards changes a code.
     """
     if isinstance(X, StoredTable):
+        unread = X.plain_columns(marked_categorical(categorical_features, X.names) or ())
         # One column at a time, since each is in memory until it is kept.
         keep = Space(ALWAYS_FITS).keep
-        return _read(X.source(), X.plain_columns(), keep, categorical_features, rows, reducer, 1)
+        return _read(X.source(unread), unread, keep, categorical_features, rows, reducer, 1)
     return _read(open_source(X), {}, np.asarray, categorical_features, rows, reducer, n_threads)
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import mmap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,8 +67,10 @@ class StoredTable:
         is_names = is_text and len(set(argument)) == len(argument) and set(argument) & set(self.files.names)
         return argument if is_names else []
 
-    def without(self, names: Sequence[str]) -> "StoredTable":
-        return dataclasses.replace(self, names=tuple(name for name in self.names if name not in names))
+    def without(self, names: Sequence[str], needed: Sequence[Column]) -> "StoredTable":
+        """This table less the columns ``names``, but for those that a model needs too."""
+        dropped = set(names) - {str(column.name) for column in needed}
+        return dataclasses.replace(self, names=tuple(name for name in self.names if name not in dropped))
 
     def like(self, columns: Sequence[Column]) -> "StoredTable":
         """This table, with text read as the types of a model's ``columns``."""
@@ -78,17 +80,15 @@ class StoredTable:
 
     def narrowed(self, columns: Sequence[Column]) -> "StoredTable":
         """As ``like``, without the columns that the model does not need."""
-        own, names = (
-            self.like(columns),
-            tuple(str(column.name) for column in columns if column.name is not None),
-        )
+        own = self.like(columns)
+        names = tuple(str(column.name) for column in columns if column.name is not None)
         # If a name is absent, the Reader looks for another spelling of it, or says what is wrong.
         is_complete = len(names) == len(columns) and set(names) <= set(self.names)
         return dataclasses.replace(own, names=names) if is_complete else own
 
     def copied(self, others: Sequence[str]) -> "StoredTable":
         """This table, after one pass over the files that spares all others. It can read ``others`` too."""
-        return dataclasses.replace(self, copy=self.read([*self.names, *others]))
+        return dataclasses.replace(self, copy=self.read(list(dict.fromkeys([*self.names, *others]))))
 
     def batches(self, names: Sequence[str] | None = None) -> Iterator[Any]:
         """Record batches of some columns, or of all. There is always one, though it may be empty."""
@@ -97,14 +97,15 @@ class StoredTable:
         return self._at_least_one(batches, names)
 
     def _at_least_one(self, batches: Iterable[Any], names: Sequence[str]) -> Iterator[Any]:
+        import pyarrow
+
         is_empty = True
         for batch in batches:
             is_empty = False
             yield batch
         if is_empty:
-            import pyarrow
-
             yield pyarrow.RecordBatch.from_pylist([], self.files.schema(names))
+        pyarrow.default_memory_pool().release_unused()  # or it holds about 100 MB throughout the fit
 
     def read(self, names: Sequence[str]) -> Any:
         """Whole columns, as a pyarrow table that takes little memory."""
@@ -121,17 +122,25 @@ class StoredTable:
             start += len(batch)
         return _spool(taken)
 
-    def source(self) -> Source:
-        """For reading whole columns."""
-        return Source(*self.shape, lambda position: self.read([self.names[position]]).column(0), self.names)
+    def source(self, unread: Container[int]) -> Source:
+        """For reading whole columns. One pass fetches all but those at the positions ``unread``."""
+        wanted = [name for position, name in enumerate(self.names) if position not in unread]
+        fetched = dict(zip(wanted, self.read(wanted).columns if wanted else (), strict=True))
 
-    def plain_columns(self) -> dict[int, Unread]:
-        """By position, the columns of plain numbers that are not all missing. They need no closer look."""
+        def column(position: int) -> Any:
+            name = self.names[position]
+            return fetched[name] if name in fetched else self.read([name]).column(0)
+
+        return Source(*self.shape, column, self.names)
+
+    def plain_columns(self, marked: Container[int]) -> dict[int, Unread]:
+        """By position, the columns that need no closer look: numbers, not ``marked`` and not all missing."""
         from pyarrow import types
 
         schema = self.files.schema(self.names) if self.copy is None else self.copy.schema
         tests = types.is_floating, types.is_integer, types.is_boolean
-        plain = [name for name in self.names if any(test(schema.field(name).type) for test in tests)]
+        unmarked = [name for position, name in enumerate(self.names) if position not in marked]
+        plain = [name for name in unmarked if any(test(schema.field(name).type) for test in tests)]
         filled = set(plain) - set(self._all_missing(plain))
 
         def read(positions: Sequence[int]) -> Iterator[list[NDArray[Any]]]:

@@ -36,14 +36,18 @@ class Inputs(NamedTuple):
         Text is read as the types of ``model`` and ``classes``. ``n_fits`` fits, at least, will bin the rows.
         """
         if not is_stored(self.X):
+            if names := [value for value in self[1:] if isinstance(value, str)]:
+                raise ValueError(
+                    f"Only the columns of files can be given by name. For a table in memory, pass the values "
+                    f"of {names[0]!r}, and leave that column out of X."
+                )
             return self
         X = StoredTable.open(self.X)
         named = X.find_named(self[1:])
         if isinstance(self.y, str) and classes is not None and classes.dtype.kind in "OUT":
             X = X.like([Column(self.y, "category", classes)])
-        X = X.without(named)
-        if model is not None:
-            X = X.like(model.schema.columns)
+        columns = model.schema.columns if model else ()
+        X = X.without(named, columns).like(columns)
         # A fit takes two or three passes, which cost little only if columns can be read apart.
         if n_fits > (1 if X.files.is_columnar else 0):
             X = X.copied(named)

@@ -17,7 +17,7 @@ def open_rows(X: Any, schema: Schema, *arguments: Any) -> tuple[Any, ...]:
         X = StoredTable(files, files.names)
     named = X.find_named(arguments)
     X = X.like([Column(name) for name in named])
-    return X.without(named).narrowed(schema.columns), *X.read_named(arguments)
+    return X.without(named, schema.columns).narrowed(schema.columns), *X.read_named(arguments)
 
 
 def by_batches(X: StoredTable, answer: Callable[[Any, slice], NDArray[Any]]) -> NDArray[Any]:

@@ -2,6 +2,8 @@
 
 import contextlib
 import errno
+import functools
+import gc
 import os
 import sys
 import tempfile
@@ -19,6 +21,8 @@ from fastgbdt.bins import edges, sources
 from fastgbdt.callbacks import Callback, Checkpoint
 from fastgbdt.data import inference, stored
 from fastgbdt.data.files import Files, open_files, opened
+from fastgbdt.estimators.inputs import Inputs
+from fastgbdt.parallel.reducer import run_shards
 
 N_ROWS = 3000
 PLAIN = {"early_stopping": False, "max_iter": 5}
@@ -173,7 +177,7 @@ def test_a_dataset_a_csv_file_and_values_beside_a_path(tmp_path):
     assert same(
         GBDTRegressor(**PLAIN).fit(write(tmp_path / "bare", TABLE, []), TABLE["y"].to_numpy()), expected
     )
-    pyarrow.csv.write_csv(pq.read_table(path).drop_columns("flag"), text := str(tmp_path / "rows.csv"))
+    pyarrow.csv.write_csv(pq.read_table(path), text := str(tmp_path / "rows.csv"))
     parsed = open_files(text).read()
     from_text = GBDTRegressor(**PLAIN).fit(text, "y")
     assert same(from_text, GBDTRegressor(**PLAIN).fit(parsed.drop_columns("y"), parsed["y"]))
@@ -216,6 +220,23 @@ def test_every_answer_streams(tmp_path):
     )
 
 
+def test_a_named_column_may_be_a_feature_too(tmp_path):
+    table = TABLE.select(["x", "exposure", "count"])
+    pq.write_table(table, path := tmp_path / "rows.parquet")
+    X, y, exposure = table.drop_columns("count"), table["count"], table["exposure"]
+    model = GBDTRegressor(loss="poisson", **PLAIN).fit(X, y, exposure=exposure)
+    assert np.array_equal(model.predict(path, exposure="exposure"), model.predict(X, exposure=exposure))
+    assert model.score(path, "count", exposure="exposure") == model.score(X, y, exposure=exposure)
+
+
+def test_shards_may_be_on_disk_or_in_memory(tmp_path):
+    path, model = write(tmp_path / "rows", TABLE[:1400], ["y"]), GBDTRegressor(**PLAIN)
+    shards = [Inputs(path, "y"), Inputs(features(TABLE[1400:]), TABLE["y"][1400:])]
+    jobs = [functools.partial(model._fit, inputs, Inputs(None, None), None, None) for inputs in shards]
+    expected = GBDTRegressor(**PLAIN).fit(features(TABLE), TABLE["y"]).model_.to_bytes()
+    assert all(outcome.model.to_bytes() == expected for outcome in run_shards(jobs))
+
+
 def test_a_model_without_names_takes_columns_by_position(tmp_path):
     table = TABLE.select(["y", "x", "late"])
     pq.write_table(table, path := tmp_path / "rows.parquet")
@@ -240,7 +261,9 @@ def test_passes_are_few(tmp_path, monkeypatch, parameters, most_passes):
     assert sum(n_read) // N_ROWS == most_passes
 
 
-def test_memory_does_not_grow_with_the_columns(tmp_path):
+def test_memory_does_not_grow_with_the_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr(opened, "_BATCH_CELLS", 2**16)
+
     def peak(n_columns):
         X = np.random.default_rng(0).normal(size=(n_columns, 100_000)).astype(np.float32)
         path = tmp_path / f"{n_columns}.parquet"
@@ -265,6 +288,8 @@ def test_mistakes_are_named(tmp_path):
         model.fit(path, "late")
     with pytest.raises(ValueError, match="X has 3000 rows, and y has 2"):
         model.fit(path, [1, 2])
+    with pytest.raises(ValueError, match="pass the values of 'y'"):
+        model.fit(TABLE, "y")
     with pytest.raises(FileNotFoundError, match="absent"):
         model.fit(tmp_path / "absent.parquet", "y")
     pq.write_table(TABLE[:0], tmp_path / "none.parquet")
@@ -283,6 +308,20 @@ def test_a_damaged_part_is_named(tmp_path, parameters):
     part.write_bytes(part.read_bytes()[:100] + bytes(9000) + part.read_bytes()[9100:])
     with pytest.raises(ValueError, match=r"part-3\.parquet"):
         GBDTRegressor(**parameters).fit(part.parent, "y")
+
+
+@pytest.mark.parametrize("n_rows", [10, 2500])
+@pytest.mark.parametrize("opener", [str, pyarrow.dataset.dataset])
+def test_a_part_that_changes_between_passes_is_named(tmp_path, monkeypatch, n_rows, opener):
+    path, fill = write(tmp_path / "rows", TABLE, ["y"]), sources.StreamedSource.fill
+
+    def replacing(*arguments):
+        pq.write_table(TABLE.drop_columns(OTHERS[1:])[:n_rows], path / "part-3.parquet")
+        fill(*arguments)
+
+    monkeypatch.setattr(sources.StreamedSource, "fill", replacing)
+    with pytest.raises(ValueError, match=r"part-3\.parquet.*changed"):
+        GBDTRegressor(**PLAIN).fit(opener(path), "y")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
@@ -310,6 +349,7 @@ def test_temporary_files_close_when_the_fit_ends(tmp_path, ending):
             if ending:
                 raise ending
 
+    gc.collect()
     path, before = write(tmp_path / "rows", TABLE, ["y"]), n_open()
     model = GBDTRegressor(max_iter=3, memory_limit=0)
     with contextlib.suppress(ending or ()):
