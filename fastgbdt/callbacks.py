@@ -33,9 +33,9 @@ class Checkpoint(Callback):
     def on_start(self, training: Training) -> None:
         self._outer_error = sys.exception()
         if training.reducer.rank == 0:
-            self._check_folder()
+            self.check_folder()
 
-    def _check_folder(self) -> None:
+    def check_folder(self) -> None:
         if not os.path.isdir(folder := os.path.dirname(self.path) or "."):
             raise FileNotFoundError(f"The checkpoint's folder {folder!r} does not exist.")
 
@@ -51,9 +51,9 @@ class Checkpoint(Callback):
         model = training.model()
         extras = {**model.extras, SIGNATURE: np.array([_signature(training)], np.int64)}
         if training.reducer.rank == 0:
-            self._write(dataclasses.replace(model, extras=extras))
+            self.write(dataclasses.replace(model, extras=extras))
 
-    def _write(self, model: Model) -> None:
+    def write(self, model: Model) -> None:
         model.save(self.path)
 
     def load(self) -> Model | None:

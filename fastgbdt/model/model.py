@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,7 @@ class Model:
 
     ``X`` is an array, a sparse matrix, a dataframe, a dict of columns, one row as a dict, or a list of rows.
     A Parquet or CSV file, a folder of them or a pyarrow dataset is read a batch at a time.
+    For a Dask array or dataframe, the result is a lazy Dask array.
     ``offset`` is added to the raw score, and under a log link ``exposure`` multiplies the prediction.
     ``n_jobs`` limits the threads; by default a large call uses every core that the process may.
     """
@@ -82,16 +83,22 @@ class Model:
         self, X: Any, *, offset: Any = None, exposure: Any = None, n_jobs: int | None = None
     ) -> NDArray[Any]:
         """The predicted value or the likeliest class: (rows,), or (rows, outputs) for several targets."""
+        if _is_lazy(X):
+            return _lazily(self.predict, X, offset=offset, exposure=exposure, n_jobs=n_jobs)
         return self.predictions_from(self._scores(X, offset, exposure, n_jobs))
 
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> Floats:
         """The probability of each of ``classes``: (rows, classes)."""
+        if _is_lazy(X):
+            return _lazily(self.predict_proba, X, offset=offset, n_jobs=n_jobs)
         return self.probabilities_from(self._scores(X, offset, None, n_jobs))
 
     def decision_function(
         self, X: Any, *, offset: Any = None, exposure: Any = None, n_jobs: int | None = None
     ) -> Floats:
         """The raw score, before the link: (rows,), or (rows, outputs) if there are several."""
+        if _is_lazy(X):
+            return _lazily(self.decision_function, X, offset=offset, exposure=exposure, n_jobs=n_jobs)
         return self.decisions_from(self._scores(X, offset, exposure, n_jobs))
 
     def predict_interval(
@@ -104,6 +111,10 @@ class Model:
         n_jobs: int | None = None,
     ) -> Floats:
         """Lower and upper bounds, (rows, 2), that hold the share ``coverage`` of new rows' targets."""
+        if _is_lazy(X):
+            return _lazily(
+                self.predict_interval, X, coverage=coverage, offset=offset, exposure=exposure, n_jobs=n_jobs
+            )
         expected_errors = self._error_model.predict(X, n_jobs=n_jobs)
         margins = expected_errors * intervals.find_multiple(self.extras[intervals.ERROR_RATIOS], coverage)
         centres = self.predict(X, offset=offset, exposure=exposure, n_jobs=n_jobs).ravel().ravel()
@@ -121,6 +132,8 @@ class Model:
         self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None
     ) -> Floats:
         """The chance that each row outlives each of ``times``: (rows, times)."""
+        if _is_lazy(X):
+            return _lazily(self.predict_survival, X, times=times, offset=offset, n_jobs=n_jobs)
         from fastgbdt.losses.survival import survival_curves
 
         return survival_curves(
@@ -132,6 +145,8 @@ class Model:
 
         The shape is (rows, rounds), or for a classifier or several trees a round, (rows, rounds, trees).
         """
+        if _is_lazy(X):
+            return _lazily(self.apply, X, n_jobs=n_jobs)
         n_threads, forest = count_threads(n_jobs), self.forest
         leaves = self._by_rows(
             X, lambda rows: self._predictor.leaves(self.reader.read(rows, n_threads), n_threads)
@@ -233,10 +248,14 @@ class Model:
 
     def shap_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """Each column's share of the raw score: (rows, columns), or (rows, columns, outputs)."""
+        if _is_lazy(X):
+            return _lazily(self.shap_values, X, n_jobs=n_jobs)
         return self._by_rows(X, lambda rows: self.explainer.shap_values(rows, n_jobs))
 
     def shap_interaction_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """As ``shap_values``, with a second axis of columns."""
+        if _is_lazy(X):
+            return _lazily(self.shap_interaction_values, X, n_jobs=n_jobs)
         return self._by_rows(X, lambda rows: self.explainer.interaction_values(rows, n_jobs))
 
     def explain(self, X: Any, *, n_jobs: int | None = None) -> Any:
@@ -321,6 +340,16 @@ class Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a file that ``save`` wrote. No code is run from it, and any fault in it raises a ValueError."""
     return Model.from_bytes(file.read(path))
+
+
+def _is_lazy(X: Any) -> bool:
+    return type(X) is not np.ndarray and hasattr(X, "__dask_graph__")
+
+
+def _lazily(method: Callable[..., Any], X: Any, **options: Any) -> NDArray[Any]:
+    from fastgbdt.model.lazy import predict_lazily
+
+    return cast(NDArray[Any], predict_lazily(method, X, **options))
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -6,6 +6,7 @@ global. All shards must make the same calls in the same order. One process alone
 
 import functools
 import math
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from fastgbdt import _sums
 
 T = TypeVar("T")
 A = TypeVar("A", bound=np.generic)
+Operation = Callable[[Any, Any], Any]  # whose result depends on neither order nor grouping
 
 
 class Reducer:
@@ -86,35 +88,84 @@ class Reducer:
 ALONE = Reducer()
 
 
+class Elsewhere:
+    """The shards that other processes hold. This base class stands for none."""
+
+    n_shards = 0
+
+    def combine(self, operation: Operation, value: Any) -> Any:
+        """``value`` combined with that of every other process."""
+        return value
+
+
+class _Meeting:
+    """Where the shards of one process combine their values, so that it sends one message for them all."""
+
+    def __init__(self, n_shards: int, elsewhere: Elsewhere, n_at_once: int) -> None:
+        self.n_all_shards = n_shards + elsewhere.n_shards
+        self.turns = threading.Semaphore(n_at_once)
+        self.barrier = threading.Barrier(n_shards, self._combine)
+        self._elsewhere = elsewhere
+        self._offers: list[tuple[Operation | None, Any]] = []
+        self._result: Any = None
+
+    def attend(self, operation: Operation | None, value: Any) -> Any:
+        """``value`` combined with every other shard's. A shard that has finished brings no operation."""
+        self._offers.append((operation, value))
+        self.turns.release()
+        try:
+            self.barrier.wait()
+        finally:
+            self.turns.acquire()
+        return self._result
+
+    def _combine(self) -> None:
+        (operation, *others), values = zip(*self._offers, strict=True)
+        self._offers.clear()
+        if any(other is not operation for other in others):
+            raise RuntimeError("The shards are out of step: each must make the same calls to its Reducer.")
+        if operation:
+            self._result = self._elsewhere.combine(operation, functools.reduce(operation, values))
+
+
 class _ThreadReducer(Reducer):
-    def __init__(self, rank: int, slots: list[Any], barrier: threading.Barrier) -> None:
-        self.rank, self.n_shards = rank, len(slots)
-        self._slots, self._barrier = slots, barrier
+    def __init__(self, rank: int, meeting: _Meeting) -> None:
+        self.rank, self.n_shards, self._meeting = rank, meeting.n_all_shards, meeting
 
     def gather(self, value: T) -> list[T]:
-        self._slots[self.rank] = value
-        self._barrier.wait()
-        values = list(self._slots)
-        self._barrier.wait()
-        return values
+        by_rank = self._meeting.attend(operator.or_, {self.rank: value})
+        return [by_rank[rank] for rank in range(self.n_shards)]
+
+    def reduce(self, operation: np.ufunc, values: NDArray[A]) -> NDArray[A]:
+        return values if self.n_shards == 1 else np.array(self._meeting.attend(operation, values))
 
 
-def run_shards(jobs: Sequence[Callable[[Reducer], T]]) -> list[T]:
-    """Run one job a shard in this process, each on its own thread with a ``Reducer`` that joins them."""
-    slots: list[Any] = [None] * len(jobs)
-    barrier = threading.Barrier(len(jobs))
+def run_shards(
+    jobs: Sequence[Callable[[Reducer], T]],
+    ranks: Sequence[int] | None = None,
+    elsewhere: Elsewhere | None = None,
+    n_at_once: int | None = None,
+) -> list[T]:
+    """Run one job a shard in this process, each on its own thread with a ``Reducer`` that joins them.
+
+    If there are shards ``elsewhere``, ``ranks`` says where these ones come among them all.
+    """
+    meeting = _Meeting(len(jobs), elsewhere or Elsewhere(), n_at_once or len(jobs))
     failures: list[BaseException] = []
 
-    def run(rank: int) -> T:
-        try:
-            return jobs[rank](_ThreadReducer(rank, slots, barrier))
-        except BaseException as failure:
-            failures.append(failure)
-            barrier.abort()
-            raise
+    def run(job: Callable[[Reducer], T], rank: int) -> T:
+        with meeting.turns:
+            try:
+                result = job(_ThreadReducer(rank, meeting))
+                meeting.attend(None, None)
+            except BaseException as failure:
+                failures.append(failure)
+                meeting.barrier.abort()
+                raise
+        return result
 
     with ThreadPoolExecutor(len(jobs)) as pool:
-        futures = [pool.submit(run, rank) for rank in range(len(jobs))]
+        futures = [pool.submit(run, *pair) for pair in zip(jobs, ranks or range(len(jobs)), strict=True)]
     if failures:
-        raise failures[0]
+        raise min(failures, key=lambda failure: isinstance(failure, threading.BrokenBarrierError))
     return [future.result() for future in futures]

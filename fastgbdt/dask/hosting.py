@@ -1,0 +1,127 @@
+"""A worker's part in a fit: one task, which runs the estimator's own procedure on each of its shards."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import dask.array
+import numpy as np
+from distributed import get_worker, secede
+
+from fastgbdt.callbacks import Callback
+from fastgbdt.dask import news
+from fastgbdt.dask.links import WorkerLostError
+from fastgbdt.dask.network import AbandonedError, Network
+from fastgbdt.dask.placement import Plan
+from fastgbdt.estimators.base import BaseGBDT, InitModel
+from fastgbdt.estimators.inputs import Inputs
+from fastgbdt.estimators.procedure import Outcome
+from fastgbdt.model.lazy import are_names, take_named
+from fastgbdt.parallel.reducer import Reducer, run_shards
+from fastgbdt.parallel.threads import count_threads
+
+Partitions = Mapping[str, Sequence[Any]]  # by the name of the argument
+
+
+class Report(NamedTuple):
+    outcome: Outcome | None = None  # only from the first shard's worker
+    warnings: Sequence[Warning] = ()
+    loss_of_touch: WorkerLostError | None = None  # often only the echo of another worker's error
+
+
+@dataclasses.dataclass
+class Job:
+    """What is the same for every worker."""
+
+    name: str
+    estimator: BaseGBDT
+    plans: list[Plan]
+    constants: list[Inputs]  # the training and validation arguments that are not collections
+    callbacks: list[Callback]
+    init_model: InitModel
+    shows_progress: bool
+
+    @property
+    def workers(self) -> list[str]:
+        return list(dict.fromkeys(plan.worker for plan in self.plans))
+
+    def host(self, shards: Mapping[int, Sequence[Partitions]]) -> Report:
+        """Fit on this worker's shards, given by rank, each as its training and validation partitions."""
+        worker, caught = get_worker(), list[Warning]()
+        network = Network(
+            worker, worker.get_current_task(), self.name, self.workers, len(self.plans) - len(shards)
+        )
+        secede()  # otherwise two fits could each hold a thread that the other waits for
+        n_jobs = self.estimator.n_jobs
+        n_threads = count_threads(worker.state.nthreads if n_jobs is None else n_jobs)
+        sizes = {rank: sum(part.shape[0] for part in shard[0]["X"]) for rank, shard in shards.items()}
+        threads_a_row, post = (
+            n_threads / max(sum(sizes.values()), 1),
+            functools.partial(news.post, worker, self.name),
+        )
+
+        def run(reducer: Reducer) -> Outcome:
+            with news.catching_warnings(caught):
+                own_threads = max(1, round(threads_a_row * sizes[reducer.rank]))
+                return self._fit_shard(shards[reducer.rank], reducer, own_threads, post)
+
+        try:
+            with network.connected():
+                outcomes = run_shards([run] * len(shards), list(shards), network, n_threads)
+        except WorkerLostError as error:
+            return Report(loss_of_touch=error)
+        except AbandonedError:
+            return Report()
+        return Report(outcomes[0] if 0 in shards else None, caught)
+
+    def _fit_shard(
+        self, shard: Sequence[Partitions], reducer: Reducer, n_threads: int, post: news.Post
+    ) -> Outcome:
+        estimator, callbacks = copy.copy(self.estimator), copy.deepcopy(self.callbacks)
+        estimator.n_jobs = n_threads
+        for callback in callbacks:
+            if isinstance(callback, news.RelayedCheckpoint):
+                callback.post = post
+
+        def progress(title: str, *_: Any) -> list[Callback]:
+            return [news.RelayedProgress(title, post)] if self.shows_progress else []
+
+        inputs, twins = map(_assemble, self.constants, shard)
+        try:
+            return estimator._fit(inputs, twins, callbacks, self.init_model, reducer, progress)
+        except ValueError as error:
+            plan = self.plans[reducer.rank]
+            first = (
+                plan.validation if "_val" in str(error) or "validation rows" in str(error) else plan.training
+            ).start
+            if first:
+                error.add_note(f"A row's number counts from the start of partition {first}.")
+            raise
+
+
+def _assemble(constants: Inputs, partitions: Partitions) -> Inputs:
+    """A shard's inputs. The columns that arguments name are taken out of the features."""
+    X, *others = constants._replace(**{name: _join(parts) for name, parts in partitions.items()})
+    inputs = Inputs(X, *(take_named(X, values) for values in others))
+    named = [name for values in others if are_names(values) for name in np.ravel(values).tolist()]
+    return inputs._replace(X=X.drop(columns=named)) if named else inputs
+
+
+def _join(parts: Sequence[Any]) -> Any:
+    parts = [part for part in parts if part.shape[0]] or parts[:1]  # an empty one may have vaguer types
+    if len(parts) == 1:
+        return parts[0]
+    if hasattr(parts[0], "iloc"):
+        from dask.dataframe.dispatch import concat
+
+        return concat(parts, uniform=True)  # unlike pandas's, it merges categories
+    return dask.array.core.concatenate_lookup.dispatch(type(parts[0]))(parts)
+
+
+def no_rows(partition: Any) -> Any:
+    """What a shard gets in place of the training or validation rows that it lacks."""
+    if hasattr(partition, "iloc"):
+        return partition.iloc[:0].copy()
+    return (partition.tocsr() if hasattr(partition, "tocsr") else partition)[:0].copy()
