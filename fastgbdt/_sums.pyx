@@ -3,14 +3,16 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from fastgbdt._simd cimport from_bits, largest_bits, nearest
+from fastgbdt._simd cimport add_pair, from_bits, largest_bits, nearest, pair
 
 cdef enum:
     BLOCK = 16384
     LOW_BITS = 31
-    PADDING = 16  # int64 between two threads' sums, so that they share no cache line
+    RUN = 128
+    COPIES = 8  # of a few labels' sums, so that a run of one label need not take turns
+    PADDING = 8  # pairs between two threads' sums, so that they share no cache line
 
 
 cdef inline int useful_threads(Py_ssize_t n, int n_threads) noexcept nogil:
@@ -35,18 +37,29 @@ def fixed_sums(
     """
     cdef Py_ssize_t block, n = values.shape[0]
     n_threads = useful_threads(n, n_threads)
-    result = np.zeros((n_threads, 2 * n_labels + PADDING), np.int64)
-    cdef int64_t[:, ::1] sums = result
+    cdef Py_ssize_t n_copies = COPIES if labels is not None and COPIES * n_labels <= min(n, 1024) else 1
+    result = np.zeros((n_threads, n_copies * n_labels + PADDING, 2), np.int64)
+    cdef int64_t[:, :, ::1] sums = result
     cdef bint labelled = labels is not None
     for block in prange((n + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads):
-        add_block(
-            &values[block * BLOCK],
-            &labels[block * BLOCK] if labelled else NULL,
-            min(BLOCK, n - block * BLOCK),
-            scale,
-            &sums[threadid(), 0],
-        )
-    return result[:, :2 * n_labels].sum(axis=0).reshape(n_labels, 2)
+        if labelled:
+            add_by_label(
+                &values[block * BLOCK], &labels[block * BLOCK], min(BLOCK, n - block * BLOCK), scale,
+                <pair*>&sums[threadid(), 0, 0], <int>n_copies,
+            )
+        else:
+            add_all(&values[block * BLOCK], min(BLOCK, n - block * BLOCK), scale, &sums[threadid(), 0, 0])
+    return result[:, :-PADDING].reshape(n_threads, n_labels, n_copies, 2).sum(axis=(0, 2))
+
+
+def take(const double[::1] values, const int32_t[::1] labels, int n_threads):
+    """values[labels], without the wider copy of the labels that NumPy makes."""
+    cdef Py_ssize_t i, n = labels.shape[0]
+    result = np.empty(n)
+    cdef double[::1] taken = result
+    for i in prange(n, nogil=True, num_threads=useful_threads(n, n_threads), schedule="static"):
+        taken[i] = values[labels[i]]
+    return result
 
 
 cdef inline int64_t low_word(double x) noexcept nogil:
@@ -54,19 +67,27 @@ cdef inline int64_t low_word(double x) noexcept nogil:
     return nearest((x - whole) * <double>(1LL << LOW_BITS))
 
 
-cdef void add_block(
-    const double* values, const int32_t* labels, Py_ssize_t n, double scale, int64_t* sums
-) noexcept nogil:
+cdef void add_all(const double* values, Py_ssize_t n, double scale, int64_t* sums) noexcept nogil:
     cdef int64_t high = 0, low = 0
     cdef Py_ssize_t i
-    if labels == NULL:
-        for i in range(n):
-            high += nearest(values[i] * scale)
-            low += low_word(values[i] * scale)
-        sums[0] += high
-        sums[1] += low
-    else:
-        for i in range(n):
-            high, low = nearest(values[i] * scale), low_word(values[i] * scale)
-            sums[2 * labels[i]] += high
-            sums[2 * labels[i] + 1] += low
+    for i in range(n):
+        high += nearest(values[i] * scale)
+        low += low_word(values[i] * scale)
+    sums[0] += high
+    sums[1] += low
+
+
+cdef void add_by_label(
+    const double* values, const int32_t* labels, Py_ssize_t n, double scale, pair* sums, int n_copies
+) noexcept nogil:
+    cdef int64_t words[2 * RUN]
+    cdef uint32_t places[RUN]
+    cdef int i, size
+    while n > 0:
+        size = <int>min(RUN, n)
+        for i in range(size):
+            words[2 * i], words[2 * i + 1] = nearest(values[i] * scale), low_word(values[i] * scale)
+            places[i] = labels[i] * n_copies + (i & (n_copies - 1))
+        for i in range(size):
+            add_pair(sums + places[i], (<pair*>words)[i])
+        values, labels, n = values + RUN, labels + RUN, n - RUN

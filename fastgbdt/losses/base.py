@@ -130,7 +130,7 @@ class BoundLoss:
         derivatives = self._derivatives_after(scores, output)
 
         def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
-            gradient, hessian = derivatives(steps.take(leaves))
+            gradient, hessian = derivatives(self.by_row(steps, leaves))
             curvature = None if hessian is None else self.totals(hessian, leaves, n_nodes)
             return self.totals(gradient, leaves, n_nodes), curvature
 
@@ -148,11 +148,14 @@ class BoundLoss:
     def _search_along(self, scores: Floats, output: int, unit: Floats) -> float:
         """The best multiple, of either sign, of a direction whose largest entry is 1 in size."""
         derivatives = self._derivatives_after(scores, output)
+        squares, terms = unit * unit, np.empty_like(unit)
+
+        def dot(first: Floats, second: Floats) -> Floats:
+            return self.totals(np.multiply(first, second, out=terms), None, 1)
 
         def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
-            gradient, hessian = derivatives(steps[0] * unit)
-            curvature = None if hessian is None else self.totals(hessian * unit * unit, None, 1)
-            return self.totals(gradient * unit, None, 1), curvature
+            gradient, hessian = derivatives(np.multiply(unit, steps[0], out=terms))
+            return dot(gradient, unit), None if hessian is None else dot(hessian, squares)
 
         return float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0])
 
@@ -186,6 +189,10 @@ class BoundLoss:
 
     def totals(self, values: Floats, labels: Labels | None, n_labels: int) -> Floats:
         return self.reducer.totals(values, labels, n_labels, self.n_threads)
+
+    def by_row(self, values: Floats, leaves: Labels) -> Floats:
+        """The value of each row's leaf."""
+        return _sums.take(np.ascontiguousarray(values), leaves, self.n_threads)
 
     def leaf_weights(self, leaves: Labels, n_nodes: int) -> Floats:
         return self.totals(self.row_weights(), leaves, n_nodes)

@@ -191,7 +191,7 @@ class _BoundCustom(BoundLoss):
         if self.loss.largest_move < math.inf:
             return []
         # A move that passes the minimum before its halfway point ends further from it than it began.
-        slopes = self._derivatives_after(scores, output)(0.5 * moves.take(leaves))[0]
+        slopes = self._derivatives_after(scores, output)(self.by_row(0.5 * moves, leaves))[0]
         is_rising = np.sign(self.totals(slopes, leaves, len(moves))) * moves > 0
         return list(map(int, np.flatnonzero(is_rising)))
 

@@ -119,7 +119,7 @@ class _BoundLambdaRank(BoundLoss):
         """Pairs couple the leaves, so this is the best multiple of Newton's values for them all."""
         gradient, hessian = self._derive(self._whole(scores[0]), None)
         steps = -ratio(self.totals(gradient, leaves, n_nodes), self.totals(hessian, leaves, n_nodes))
-        return steps * self.search_line(scores, output, steps.take(leaves))
+        return steps * self.search_line(scores, output, self.by_row(steps, leaves))
 
     def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
         anchors = self._whole(scores[0])
