@@ -118,11 +118,12 @@ def find_roles(arguments: argparse.Namespace, files: "Files", *roles: str) -> di
             files.require([word])
             found[role] = word
         except ValueError as absence:
+            if role == "groups":
+                raise
             try:
                 found[role] = float(word)
             except ValueError:
-                constant = ", or a number for all rows" if role != "groups" else ""
-                raise ValueError(f"{absence} Give --{role} another column{constant}.") from None
+                raise ValueError(f"{absence} --{role} takes a column, or a number for all rows.") from None
     return found
 
 

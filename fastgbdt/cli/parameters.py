@@ -18,7 +18,7 @@ ESTIMATORS: dict[str, Any] = {
     "survival": GBDTSurvival,
 }
 _WORDS = {"none": None, "true": True, "false": False}
-_SIZE = re.compile(r"([\d.]+) ?([kmgt])(i?)b?", re.IGNORECASE)
+_SIZE = re.compile(r"(\d+\.?\d*) ?([kmgt])(i?)b?", re.IGNORECASE)
 
 
 def _all_parameters() -> dict[str, Parameter]:
@@ -83,7 +83,7 @@ def _meanings(name: str, word: str) -> Iterator[Any]:
     if type(value) is int:
         yield float(value)
     if name == "memory_limit" and (size := _SIZE.fullmatch(word)):
-        yield _scalar(size[1]) * (1024 if size[3] else 1000) ** ("kmgt".index(size[2].lower()) + 1)
+        yield float(size[1]) * (1024 if size[3] else 1000) ** ("kmgt".index(size[2].lower()) + 1)
     if word.startswith(("[", "{")):
         with contextlib.suppress(ValueError):
             yield json.loads(word)

@@ -28,6 +28,8 @@ def start(line, *options):
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [
+        (f"{TRAIN} --target label --memory-limit 1.2.3kB", 2, "--memory-limit must be"),
+        (f"{TRAIN} --target label --groups 3", 1, "no column '3'"),
         ("trian", 2, "Did you mean train?"),
         ("predict model.gbdt", 2, "required: DATA"),
         (TRAIN, 2, "--target is needed"),
