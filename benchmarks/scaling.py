@@ -22,13 +22,14 @@ SAMPLED_FITS = [
 
 
 def fit_seconds(data, setting, repeats, **extra):
+    fit.warm_up(ENGINES[PRODUCT], data.task, setting)
     return harness.best_time(lambda: ENGINES[PRODUCT](data, setting, **extra), repeats)
 
 
 def fit_beside_another(size, setting, barrier):
     data = datasets.generate("binary", *size, n_test=10)
     call = partial(ENGINES[PRODUCT], data, setting)
-    n_fits = max(2, round(3 / harness.timed(call)[1]))
+    n_fits = max(2, round(3 / fit_seconds(data, setting, 1)))
     barrier.wait()
     return harness.timed(lambda: [call() for _ in range(n_fits)])[1] / n_fits
 
@@ -84,6 +85,7 @@ def accuracy(options):
         if options.data is None and datasets.SHAPES[shape].size is None:
             continue
         data = datasets.load(shape, options.data)
+        fit.warm_up(ENGINES[peer], data.task, setting)
         fitted, peer_seconds = harness.timed(partial(ENGINES[peer], data, setting))
         goal = data.test_loss(fitted.predict(data.X_test))
         longer = ENGINES[PRODUCT](data, replace(setting, rounds=200), **extra).model
