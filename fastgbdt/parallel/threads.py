@@ -24,7 +24,16 @@ def _release_threads() -> None:
         pause_global_copy(_OMP_PAUSE_SOFT)
 
 
+def _start_runtime() -> None:
+    """LLVM's libomp handles forks itself, unless it starts under this variable, which scikit-learn sets."""
+    setting = os.environ.pop("KMP_INIT_AT_FORK", None)
+    _cpu.openmp_thread_limit()
+    if setting is not None:
+        os.environ["KMP_INIT_AT_FORK"] = setting
+
+
 if hasattr(os, "register_at_fork"):
+    _start_runtime()
     os.register_at_fork(before=_release_threads)
 
 
