@@ -22,11 +22,14 @@ _HOMES = {
     "load": "model",
     "show_versions": "versions",
 }
+_MODULES = ("callbacks", "dask", "losses")
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     """Import a public name on first use, so that serving a model never imports scikit-learn."""
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,3 +1,6 @@
+from fastgbdt import callbacks as callbacks
+from fastgbdt import dask as dask
+from fastgbdt import losses as losses
 from fastgbdt.convert import convert
 from fastgbdt.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from fastgbdt.model import Model, load

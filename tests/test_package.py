@@ -1,5 +1,8 @@
 """What the package offers besides boosting."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -15,6 +18,11 @@ def test_show_versions_describes_this_installation(capsys):
     assert facts["numpy"] == np.__version__
     assert facts["instruction set"] == _dispatch.INSTRUCTION_SET
     assert "omp" in facts["OpenMP runtimes"].lower()
+
+
+def test_public_modules_need_no_import_of_their_own():
+    code = "import fastgbdt as f; print(f.losses.Loss.__name__, f.callbacks.Checkpoint.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["Loss", "Checkpoint"]
 
 
 def test_an_absent_package_is_named_with_its_extra():
