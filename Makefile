@@ -66,7 +66,7 @@ dist: $(DIST_VENV)/installed
 	mv build/unrepaired/*.tar.gz dist
 
 test-dist: dist
-	$(DIST_VENV)/bin/python -m pytest --durations=0 tests/distribution/check_*.py $(ARGS)
+	$(DIST_VENV)/bin/python -m pytest -o faulthandler_timeout=0 --durations=0 tests/distribution/check_*.py $(ARGS)
 
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m benchmarks.fit $(if $(DATA),--data "$(DATA)") $(ARGS)
@@ -93,7 +93,7 @@ $(VENV)/installed: $(BUILD_INPUTS) | $(BIN)/python
 	touch $@
 
 $(VENV)/installed-test: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[test]" "setuptools>=77" "Cython>=3.1"
+	$(BIN)/python -m pip install -q -e ".[test]" "setuptools>=77.0.3" "Cython>=3.1"
 	touch $@ $(VENV)/installed
 
 $(BENCH_VENV)/installed: $(BUILD_INPUTS) benchmarks/requirements.txt | $(BENCH_VENV)/bin/python

@@ -30,6 +30,8 @@ def in_polars(values, dtype=None):
 
 
 def in_arrow(values, dtype=None):
+    if dtype == pa.float16():  # an old pyarrow makes these only by a cast
+        values = pa.array(values).cast(dtype)
     array = values if isinstance(values, pa.Array) else pa.array(values, dtype)
     return pa.table({"x": pa.chunked_array([array[:1], array[1:1], array[1:]])})
 

@@ -1,0 +1,99 @@
+"""Other compilers and processors give the wheel's models, bit for bit."""
+
+import shutil
+import tarfile
+
+import pytest
+from environments import (
+    FOLDER,
+    PROJECT,
+    agrees_beside,
+    distribution,
+    expected_fingerprints,
+    fingerprints,
+    install,
+    oldest,
+    python_with_wheel,
+    run,
+)
+
+ARM_ROOT = FOLDER / "aarch64-root"
+ARM_PACKAGES = FOLDER / "aarch64-packages"
+
+
+@pytest.fixture(scope="module")
+def build():
+    """A function that builds the sdist, with the oldest declared tools, and returns the package's folder."""
+    python = install("build", *oldest(PROJECT["build-system"]["requires"]))
+    shutil.rmtree(FOLDER / "source", ignore_errors=True)
+    with tarfile.open(distribution("*.tar.gz")) as archive:
+        archive.extractall(FOLDER / "source", filter="data")
+    (source,) = (FOLDER / "source").iterdir()
+
+    def build(name, **variables):
+        folders = ["--build-base", f"build/{name}", "--build-lib", name]
+        run(python, "setup.py", "build", *folders, cwd=source, **variables)
+        assert (source / name / "fastgbdt" / "_isa").is_dir()  # or the wheel would be imported instead
+        return source / name
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def arm_python():
+    """Debian's Python for aarch64 with our dependencies, unpacked: the command that runs it."""
+    if not ARM_ROOT.exists():
+        state = FOLDER / "apt"
+        for folder in ("lists", "archives"):
+            (state / folder / "partial").mkdir(parents=True, exist_ok=True)
+        apt = ["apt-get", f"-oDir::State={state}", f"-oDir::Cache={state}", "-oDir::State::status=/dev/null"]
+        apt += ["-oAPT::Architecture=arm64", "-oAPT::Architectures=arm64", "--no-install-recommends", "--yes"]
+        run(*apt, "update")
+        run(*apt, "install", "--download-only", "python3-minimal", "libpython3-dev", "libgomp1", "libstdc++6")
+        for package in state.glob("archives/*.deb"):
+            run("dpkg", "--extract", package, ARM_ROOT)
+    version = (ARM_ROOT / "usr/bin/python3").readlink().name.removeprefix("python")
+    options = ["--target", ARM_PACKAGES, "--python-version", version, "--only-binary=:all:"]
+    options += [f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28)]
+    run(python_with_wheel(), "-m", "pip", "install", *options, *PROJECT["project"]["dependencies"])
+    return "qemu-aarch64", "-L", ARM_ROOT, ARM_ROOT / "usr/bin/python3"
+
+
+@pytest.mark.parametrize(("processor", "instruction_set"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
+def test_the_wheel_on_an_older_processor(processor, instruction_set):
+    # NumPy's own AVX2 loops crash under QEMU 7.2.
+    result = fingerprints(
+        "qemu-x86_64", "-cpu", processor, python_with_wheel(), NPY_DISABLE_CPU_FEATURES="X86_V3"
+    )
+    assert result == [instruction_set, expected_fingerprints()]
+
+
+def test_clang(build):
+    package = str(build("clang", CC="clang", FASTGBDT_BUILD_FLAGS="-O1"))
+    code = "from fastgbdt._dispatch import available_instruction_sets as names; print(*names())"
+    for name in run(python_with_wheel(), "-c", code).split():
+        result = fingerprints(python_with_wheel(), PYTHONPATH=package, FASTGBDT_ISA=name)
+        assert result == [name, expected_fingerprints()]
+    assert agrees_beside(["sklearn.ensemble", "fastgbdt", "lightgbm", "torch"], PYTHONPATH=package)
+
+
+def test_the_plain_loops_that_msvc_compiles(build):
+    package = build(
+        "plain", FASTGBDT_BUILD_ISAS="baseline", FASTGBDT_BUILD_FLAGS="-O0 -DFASTGBDT_PLAIN_LOOPS"
+    )
+    assert fingerprints(python_with_wheel(), PYTHONPATH=str(package)) == ["baseline", expected_fingerprints()]
+
+
+def test_aarch64(build, arm_python):
+    query = "import sysconfig as s; print(s.get_config_var('EXT_SUFFIX'), s.get_python_version())"
+    suffix, version = run(*arm_python, "-c", query).split()
+    package = build(
+        "aarch64",
+        CC="aarch64-linux-gnu-gcc",
+        LDSHARED="aarch64-linux-gnu-gcc -shared",
+        CPPFLAGS=f"-I{ARM_ROOT}/usr/include/python{version} -idirafter {ARM_ROOT}/usr/include",
+        SETUPTOOLS_EXT_SUFFIX=suffix,
+        _PYTHON_HOST_PLATFORM="linux-aarch64",
+    )
+    result = fingerprints(*arm_python, PYTHONPATH=f"{package}:{ARM_PACKAGES}")
+    assert result == ["baseline", expected_fingerprints()]
