@@ -40,7 +40,6 @@ CHOOSING = {
     "movielens": Packaged("dslabs", "rating", "regression", "title"),
     "MplsStops": Packaged("carData", "problem", "binary", "idNum", times="date"),
     "nycflights": Packaged("openintro", "dep_delay", "regression", "dep_time arr_time arr_delay hour minute"),
-    "birds": Packaged("openintro", "time_of_day", "multiclass", "operator remarks date"),
 }
 CONFIRMING = {
     "spam7": Packaged("DAAG", "yesno", "binary"),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from fastgbdt.data.features import derive_features
+from fastgbdt.data.features import Wishes, derive_features
 from fastgbdt.data.inference import read_training
 from fastgbdt.data.reading import Reader
 from fastgbdt.data.table import SparseMatrix
@@ -23,7 +23,9 @@ def as_matrix(table):
     return values.astype(np.float64)
 
 
-def prepare(X, y=None, marked="from_dtype", rows=None, groups=None, weights=None, reducer=ALONE, n_threads=1):
+def prepare(
+    X, y=None, marked="from_dtype", rows=None, groups=None, weights=None, reducer=ALONE, n_threads=1, **wishes
+):
     """The schema and features of a fit of squared error to `y`, whose first score is zero."""
     columns, table = read_training(X, marked, rows, reducer, n_threads)
 
@@ -31,7 +33,9 @@ def prepare(X, y=None, marked="from_dtype", rows=None, groups=None, weights=None
         hessians = np.ones_like(y) if weights is None else weights
         return np.atleast_2d(-y * hessians), np.atleast_2d(hessians)
 
-    schema, table = derive_features(columns, table, rows, signal, 255, groups, 0, reducer, n_threads)
+    schema, table = derive_features(
+        columns, table, rows, signal, Wishes(**wishes), groups, 0, reducer, n_threads
+    )
     return schema, as_matrix(table)
 
 

@@ -1,6 +1,6 @@
 """Monotonic and interaction constraints, from the user's columns to the trees' features."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.boosting.settings import Settings
+from fastgbdt.data.features import Wishes
 from fastgbdt.data.references import find_columns
-from fastgbdt.data.schema import Schema
+from fastgbdt.data.schema import Column, Schema
 from fastgbdt.losses import Loss
 
 MOST_COLUMNS = {"no_interactions": 1, "pairwise": 2}
@@ -17,11 +18,26 @@ MOST_COLUMNS = {"no_interactions": 1, "pairwise": 2}
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    columns: NDArray[np.int32]  # each feature's
+    columns: NDArray[
+        np.int32
+    ]  # each feature's; a pair counts as a column, in the groups that hold both its own
     signs: NDArray[np.int32]  # each feature's: 1 rising, -1 falling, 0 free
     is_monotonic: bool
     most_columns: int  # on one branch; 0 for any number
     groups: NDArray[np.uint8] | None  # (groups, columns): a branch keeps within one group
+
+
+def read_wishes(settings: Settings, columns: Sequence[Column]) -> Wishes:
+    """The derived features that the settings ask for and the constraints allow."""
+    names = [column.name for column in columns]
+    most_columns, groups = _read_interactions(settings.interaction_cst, names)
+    return Wishes(
+        settings.max_category_set,
+        0 if most_columns else settings.max_category_pairs,
+        settings.calendar_features,
+        set(np.flatnonzero(_read_signs(settings.monotonic_cst, names)).tolist()),
+        lambda first, second: groups is None or bool((groups[:, first] & groups[:, second]).any()),
+    )
 
 
 def read_constraints(settings: Settings, schema: Schema, loss: Loss) -> Constraints:
@@ -36,10 +52,27 @@ def read_constraints(settings: Settings, schema: Schema, loss: Loss) -> Constrai
                 "Categorical features cannot have monotonic constraints, "
                 f"but column {names[position] or int(position)!r} has one."
             )
-    interactions = settings.interaction_cst
-    most_columns = MOST_COLUMNS[interactions] if isinstance(interactions, str) else 0
-    groups = None if interactions is None or most_columns else _read_groups(interactions, names)
-    return Constraints(columns, signs[columns], bool(signs.any()), most_columns, groups)
+    most_columns, groups = _read_interactions(settings.interaction_cst, names)
+    signs = np.append(signs, np.zeros(len(schema.pairs), np.int32))[columns]
+    # A model that is being continued may have features that these constraints would not have allowed.
+    is_barred = (signs != 0) & np.array([feature.calendar is not None for feature in schema.features])
+    is_barred |= (columns >= len(names)) & (most_columns > 0)
+    if groups is not None or is_barred.any():
+        groups = _add_derived(np.ones((1, len(names)), np.uint8) if groups is None else groups, schema)
+        columns[is_barred] = groups.shape[1] - 1
+    return Constraints(columns, signs, bool(signs.any()), most_columns, groups)
+
+
+def _add_derived(groups: NDArray[np.uint8], schema: Schema) -> NDArray[np.uint8]:
+    """``groups``, with a column for each pair, and a last one that is in no group."""
+    pairs = [groups[:, pair.first] & groups[:, pair.second] for pair in schema.pairs]
+    return np.ascontiguousarray(np.column_stack([groups, *pairs, np.zeros(len(groups), np.uint8)]))
+
+
+def _read_interactions(interaction_cst: Any, names: list[Any]) -> tuple[int, NDArray[np.uint8] | None]:
+    if isinstance(interaction_cst, str):
+        return MOST_COLUMNS[interaction_cst], None
+    return 0, None if interaction_cst is None else _read_groups(interaction_cst, names)
 
 
 def _read_signs(monotonic_cst: Any, names: list[Any]) -> NDArray[np.int32]:

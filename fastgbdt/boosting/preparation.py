@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from fastgbdt import _sums
 from fastgbdt.boosting.assembly import empty_forest
+from fastgbdt.boosting.constraints import read_wishes
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Floats
-from fastgbdt.data.features import derive_features
+from fastgbdt.data.features import Wishes, derive_features
 from fastgbdt.data.inference import read_training
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.stored import StoredTable
@@ -130,7 +131,12 @@ def _check_size(values: Floats, name: str, reducer: Reducer) -> None:
 
 
 def _read_features(
-    X: Any, rows: Rows | None, loss: BoundLoss, baseline: Floats, settings: Settings
+    X: Any,
+    rows: Rows | None,
+    loss: BoundLoss,
+    baseline: Floats,
+    settings: Settings,
+    earlier: Schema | None = None,
 ) -> tuple[Schema, Table]:
     def signal() -> tuple[Floats, Floats]:
         scores = _constant_scores(baseline, loss.target)
@@ -143,9 +149,10 @@ def _read_features(
 
     columns, table = read_training(X, settings.categorical_features, rows, loss.reducer, loss.n_threads)
     key, groups = settings.key(Purpose.TARGET_STATISTICS), loss.target.groups
-    return derive_features(
-        columns, table, rows, signal, settings.max_category_set, groups, key, loss.reducer, loss.n_threads
+    wishes = (
+        read_wishes(settings, columns) if earlier is None else Wishes.like(earlier, settings.max_category_set)
     )
+    return derive_features(columns, table, rows, signal, wishes, groups, key, loss.reducer, loss.n_threads)
 
 
 def _read_features_again(
@@ -167,7 +174,8 @@ def _read_features_again(
     if all(feature.lookup is None for feature in model.schema.features):
         return table
     # On the rows that they came from, stored statistics leak the target, so take the cross-fitted ones.
-    schema, cross_fitted = _read_features(X, rows, loss, model.forest.baseline, settings)
+    schema, cross_fitted = _read_features(X, rows, loss, model.forest.baseline, settings, model.schema)
+    layouts = [[(f.column, f.calendar) for f in each.features] for each in (schema, model.schema)]
     lookups = [[feature.lookup for feature in each.features] for each in (schema, model.schema)]
-    is_same_data = len(lookups[0]) == len(lookups[1]) and all(map(np.array_equal, *lookups))
+    is_same_data = layouts[0] == layouts[1] and all(map(np.array_equal, *lookups))
     return cross_fitted if is_same_data else table

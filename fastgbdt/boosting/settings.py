@@ -34,6 +34,8 @@ class Settings:
     max_features: float = 1.0
     max_bins: int = 255
     max_category_set: int = 255
+    max_category_pairs: int = 0
+    calendar_features: bool = False
     subsample: float = 1.0
     sampling: Literal["gradient", "uniform"] = "gradient"
     step: Literal["newton", "gradient", "line_search", "leaf_search"] = "newton"

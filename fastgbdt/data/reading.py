@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from fastgbdt import _records
 from fastgbdt.data.arrays import read_scalar
+from fastgbdt.data.calendar import calendar_part
 from fastgbdt.data.categories import Codebook, code_values
 from fastgbdt.data.cells import Cells, no_values
-from fastgbdt.data.schema import Feature, Schema
+from fastgbdt.data.schema import Feature, Pair, Schema, pair_keys
 from fastgbdt.data.sources import MAX_ROWS, Name, Source, column_label, open_source, open_table
 from fastgbdt.data.table import SparseMatrix, Table
 
@@ -24,6 +25,10 @@ _KIND_WORDS = {
     "zoned timestamp": "timestamps with a time zone",
     "duration": "durations",
 }
+
+
+def _floor(number: float) -> float:
+    return number // 1  # unlike math.floor, it takes NaN
 
 
 class Reader:
@@ -41,6 +46,7 @@ class Reader:
             for position, column in enumerate(columns)
             if column.kind == "category" and column.categories is not None
         }
+        self._pair_codebooks = {pair: Codebook(pair.keys) for pair in schema.pairs}
         self._not_numbers = [position for position, column in enumerate(columns) if column.kind != "number"]
         # Whether a numeric array of the right width is already the table of features.
         self.is_identity = not self._not_numbers and [f.column for f in features] == [*range(len(columns))]
@@ -81,9 +87,40 @@ class Reader:
             X = dict(zip(self._keys, X[0], strict=True))
         return _records.read_records(self._fields, (X,))
 
+    def derive(self, features: Iterable[Feature], values: Mapping[int, Any]) -> Iterator[Any]:
+        """The values of ``features``, from each column's numbers or codes. The code for missing is -1."""
+
+        @functools.lru_cache(1)  # a pair's features are neighbours
+        def pair_codes(pair: Pair) -> NDArray[Any]:
+            n_first, n_second = map(self.schema.count_categories, (pair.first, pair.second))
+            keys = pair_keys(values[pair.first], n_first, values[pair.second], n_second)
+            return self._pair_codebooks[pair].encode(Cells("number", keys))
+
+        for feature in features:
+            if pair := self.schema.pair_of(feature):
+                yield self._outputs(feature).take(pair_codes(pair))
+            elif feature.column in self._codebooks:
+                yield self._outputs(feature).take(values[feature.column])
+            elif feature.calendar:
+                yield calendar_part(feature.calendar, values[feature.column])
+            else:
+                yield values[feature.column]
+
     @functools.cached_property
-    def _fields(self) -> tuple[_records.Field, ...]:
-        def field(feature: Feature) -> _records.Field:
+    def _fields(self) -> tuple[_records.Reading, ...]:
+        @functools.cache
+        def part_of_key(position: int, factor: int) -> _records.Reading:
+            codes = np.arange(self.schema.count_categories(position) + 1.0)
+            return field(Feature(position, lookup=codes * factor))
+
+        def field(feature: Feature) -> _records.Reading:
+            if pair := self.schema.pair_of(feature):
+                first = part_of_key(pair.first, self.schema.count_categories(pair.second) + 1)
+                keys, lookup = map(np.ascontiguousarray, (pair.keys, self._outputs(feature)))
+                return _records.PairField(first, part_of_key(pair.second, 1), keys, lookup)
+            if feature.calendar:
+                finish = functools.partial(calendar_part, feature.calendar, floor=_floor)
+                return _records.DerivedField(field(Feature(feature.column)), finish)
             codebook = self._codebooks.get(feature.column)
             codes = None if codebook is None else codebook.positions
             outputs = None if codebook is None else np.ascontiguousarray(self._outputs(feature), np.float64)
@@ -136,11 +173,7 @@ class Reader:
         unread = range(self._n_columns) if source.matrix is None else self._not_numbers
         n_threads = n_threads if len(self._not_numbers) > 1 else 1  # numbers are read in place
         values = dict(zip(unread, source.map(read_column, unread, n_threads), strict=True))
-        parts: list[int | NDArray[Any]] = []
-        for feature in self.schema.features:
-            part = values.get(feature.column, places[feature.column])
-            parts.append(self._outputs(feature).take(part) if feature.column in self._codebooks else part)
-        return source.table(parts)
+        return source.table(list(self.derive(self.schema.features, dict(enumerate(places)) | values)))
 
     def _outputs(self, feature: Feature) -> NDArray[Any]:
         """The feature's value for each category, and then for missing."""

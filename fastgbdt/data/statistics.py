@@ -31,6 +31,7 @@ class Encoding(NamedTuple):
 
     lookup: Floats
     training_values: Floats
+    evidence: float = 0.0  # the standard errors by which the folds agree
 
 
 class _Fit(NamedTuple):
@@ -75,7 +76,7 @@ class FoldedColumn:
         for fit in heapq.nlargest(MAX_STATISTICS, filter(None, fits), key=lambda fit: fit.evidence):
             values = fit.out_of_fold.take(self._cells)
             values[self._unknown_rows] = fit.out_of_fold[self._unknown_folds, -1]
-            yield Encoding(fit.lookup, values)
+            yield Encoding(fit.lookup, values, fit.evidence)
 
     def _fit_output(self, gradients: Floats, hessians: Floats) -> _Fit | None:
         gradients = np.ascontiguousarray(gradients)

@@ -53,7 +53,10 @@ def calibrate(
         Dataset(X, sizes, rows[teaches]),
         make_loss("gamma"),
         dataclasses.replace(
-            ERROR_SETTINGS, categorical_features=settings.categorical_features, seed=settings.seed
+            ERROR_SETTINGS,
+            categorical_features=settings.categorical_features,
+            calendar_features=settings.calendar_features,
+            seed=settings.seed,
         ),
         validation=Dataset(X, sizes, rows[~teaches]),
         reducer=reducer,

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from fastgbdt.boosting.settings import Settings
+from fastgbdt.data.schema import Schema
 from fastgbdt.estimators.holdout import Codes, count_strata
 from fastgbdt.losses import Loss, Target, make_loss
 from fastgbdt.parallel.reducer import Reducer
 
 Values = dict[str, Any]  # parameters by name
 
+DERIVING = ("max_category_set", "max_category_pairs", "calendar_features")  # these decide the features
 _TUNED = (
     "learning_rate", "max_iter", "max_leaf_nodes", "min_samples_leaf", "l2_regularization", "max_features",
-    "max_category_set", "subsample", "sampling",
+    *DERIVING, "subsample", "sampling",
 )  # fmt: skip
 PLAIN: Values = {name: getattr(Settings, name) for name in _TUNED} | {
     "validation_fraction": 0.1,
@@ -46,6 +48,8 @@ ENOUGH_HELD_ROWS = 2000
 MOST_HELD_ROWS = 50_000
 MOST_FOLDS = 6
 CATEGORY_SET = 16
+MOST_PAIRS = 36
+PAIRS_MARGIN = 0.01  # of the held-out score
 RARE_ROWS = 10
 SUBSAMPLE = 0.8
 SAMPLED_ROWS = 100_000
@@ -83,7 +87,7 @@ def safeguards(
         )
     is_newton = step == "newton" and loss.has_curvature
     row_hessian = row_weight * (loss.bind(target, reducer, n_threads).hessian_unit() if is_newton else 1.0)
-    chosen = {"l2_regularization": row_hessian, "max_category_set": CATEGORY_SET}
+    chosen = {"l2_regularization": row_hessian, "max_category_set": CATEGORY_SET, "calendar_features": True}
     if strata is not None:
         counts = count_strata(strata, reducer)
         sizes = counts if weights is None else reducer.totals(weights, strata.astype(np.int32), len(counts))
@@ -106,6 +110,18 @@ def tree_shapes(n_rows: int) -> list[Values]:
         shapes.append((max(4, shapes[-1][0] // 4), least_count, 0.35))
     names = "max_leaf_nodes", "min_samples_leaf", "max_features"
     return [dict(zip(names, shape, strict=True)) | sampling for shape in shapes]
+
+
+def with_pairs(values: Values, schema: Schema, n_rows: int) -> Values | None:
+    """What to change to try pairs of categories, after a trial that had ``schema``. None if there are none."""
+    looked_up = [feature.column for feature in schema.features if feature.lookup is not None]
+    n_columns, n_features = len(set(looked_up)), len(schema.features)
+    if n_columns < 2 or n_rows >= LARGE_ROWS:
+        return None
+    n_added = min(MOST_PAIRS, math.comb(n_columns, 2)) * len(looked_up) / n_columns
+    # Pairs repeat one another, so a split chooses from no more features than it did without them.
+    share = values["max_features"] * n_features / (n_features + n_added)
+    return {"max_category_pairs": MOST_PAIRS, "max_features": max(round(share, 2), 0.01)}
 
 
 def held_share(n_rows: int) -> float:

@@ -58,6 +58,12 @@ class Parameters:
     max_category_set: int | str = parameter(
         "auto", "auto", integer(1, 255),
         help="The most categories that a split divides into sets. A column with more becomes statistics.")
+    max_category_pairs: int | str = parameter(
+        "auto", "auto", integer(0, 2**31 - 1),
+        help="The most pairs of columns of many categories that get counts and statistics of their own.")
+    calendar_features: bool | str = parameter(
+        "auto", "auto", BOOLEAN,
+        help="Whether splits can use a timestamp's hour, weekday, day of the month and date in the year.")
     subsample: float | str = parameter(
         "auto", "auto", real("(0, 1]"),
         help="The share of the rows that each tree is grown on.")

@@ -75,8 +75,8 @@ class Procedure:
         self._deadline = self.started + (values["time_limit"] or math.inf)
         self._verbose = values["verbose"]
         earlier = self._earlier_choices()
-        if "max_category_set" in earlier:  # it decided the features of the model that is being continued
-            values = settle(values, {"max_category_set": earlier["max_category_set"]})
+        if self.start:
+            values = settle(values, {name: earlier.get(name, PLAIN[name]) for name in defaults.DERIVING})
         has_rows_to_watch = self.validation is not None or values["validation_fraction"] is not None
         if is_auto(values["early_stopping"]) and has_rows_to_watch:
             return self._fit_by_trials(values, earlier)

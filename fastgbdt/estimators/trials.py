@@ -11,6 +11,7 @@ import numpy as np
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.stopping import Deadline, EarlyStopping
 from fastgbdt.boosting.training import Callback, Training
+from fastgbdt.data.schema import Schema
 from fastgbdt.estimators import defaults
 from fastgbdt.estimators.defaults import Values, is_auto, settle
 from fastgbdt.estimators.holdout import Fold
@@ -48,6 +49,7 @@ class Trial(NamedTuple):
     score: float
     held_scores: list[Floats]  # each fold's
     seconds_a_round: float
+    schema: Schema
 
 
 @dataclasses.dataclass
@@ -64,15 +66,9 @@ class Trials:
         now = time.monotonic()
         end = now + TRIALS_SHARE_OF_TIME * (self.deadline - now)
         paced = settle(values, defaults.trial_pace(values, self.first_round))
-        shapes = defaults.tree_shapes(n_rows)
-        best = self._run(settle(paced, shapes[0]), end)
-        for shape in shapes[1:] if is_auto(values["max_leaf_nodes"]) else ():
-            if best.n_rounds * paced["learning_rate"] >= defaults.LONG_DISTANCE or self._is_past(end):
-                break
-            trial = self._run(settle(paced, shape), end)
-            if trial.score < best.score:
-                break
-            best = trial
+        best = self._choose_shape(settle(paced, {"max_category_pairs": 0}), n_rows, end)
+        if is_auto(values["max_category_pairs"]) and not self._is_settled(best, end):
+            best = self._try_pairs(values, best, n_rows, end)
         # A round of the refit has more rows than a trial's.
         affordable = min(self.reducer.gather(0.8 * (self.deadline - time.monotonic()) / best.seconds_a_round))
         limit = defaults.LARGEST_COUNT if is_auto(values["max_iter"]) else values["max_iter"]
@@ -80,13 +76,41 @@ class Trials:
         rate, n_rounds = defaults.refit_pace(values, best.n_rounds, most_rounds, n_rows)
         return best.values | {"learning_rate": rate, "max_iter": max(self.first_round + n_rounds, 1)}, best
 
+    def _choose_shape(self, values: Values, n_rows: int, end: float) -> Trial:
+        shapes = defaults.tree_shapes(n_rows)
+        best = self._run(settle(values, shapes[0]), end)
+        for shape in shapes[1:] if is_auto(values["max_leaf_nodes"]) else ():
+            if self._is_settled(best, end):
+                break
+            trial = self._run(settle(values, shape), end)
+            if trial.score < best.score:
+                break
+            best = trial
+        return best
+
+    def _try_pairs(self, values: Values, best: Trial, n_rows: int, end: float) -> Trial:
+        """Pairs make a model larger and slower, so they must do clearly better."""
+        choices = defaults.with_pairs(best.values, best.schema, n_rows)
+        if not choices:
+            return best
+        paired = best.values | {name: choice for name, choice in choices.items() if is_auto(values[name])}
+        first = self.begin(paired, *self.folds[0])
+        if not first[0].start.schema.pairs:
+            return best
+        trial = self._run(paired, end, first)
+        return trial if trial.score > best.score + defaults.PAIRS_MARGIN * abs(best.score) else best
+
+    def _is_settled(self, best: Trial, end: float) -> bool:
+        return self._is_past(end) or best.n_rounds * best.values["learning_rate"] >= defaults.LONG_DISTANCE
+
     def _is_past(self, moment: float) -> bool:
         return self.reducer.any(time.monotonic() >= moment)
 
-    def _run(self, values: Values, end: float) -> Trial:
+    def _run(self, values: Values, end: float, first: tuple[Training, EarlyStopping] | None = None) -> Trial:
+        """``first`` is the first fold's fit, if it is set up already."""
         histories, held_scores, seconds, n_rounds = [], [], 0.0, 0
         for fold in self.folds:
-            (training, stopping), best = self.begin(values, *fold), BestRound()
+            (training, stopping), best, first = first or self.begin(values, *fold), BestRound(), None
             started = time.monotonic()
             training.run([stopping, best, Deadline(end), *self.callbacks])
             seconds += time.monotonic() - started
@@ -105,6 +129,7 @@ class Trials:
             float(watched[best_round]),
             held_scores,
             max(seconds, 1e-6) / max(n_rounds, 1),
+            training.start.schema,
         )
 
 

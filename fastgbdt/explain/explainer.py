@@ -104,15 +104,16 @@ class Explainer:
         if table.n_rows == 0:
             raise ValueError("Partial dependence needs at least one row to average over.")
         chosen = [self.schema.columns[position] for position in positions]
+        cells = open_table(self.read_columns(X, n_jobs))
         if given:
             grids = list(map(_read_grid, chosen, columns.values()))
         else:
-            cells = open_table(self.read_columns(X, n_jobs))
             grids = [
                 choose_grid(c, cells.column(p), grid_size) for c, p in zip(chosen, positions, strict=True)
             ]
         by_position = dict(zip(positions, grids, strict=True))
-        return by_position, average_scores(self.forest, self.schema, table, by_position, n_threads)
+        average = average_scores(self.forest, self._reader, table, cells.column, by_position, n_threads)
+        return by_position, average
 
 
 def _plain_reader(columns: tuple[Column, ...], absent_is_missing: bool = False) -> Reader:

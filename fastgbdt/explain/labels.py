@@ -1,12 +1,13 @@
 """Columns and their values, in the user's terms."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt.data.schema import Column, Feature, Schema
+from fastgbdt.data.schema import Column, Schema
 from fastgbdt.trees.forest import Forest
 
 MISSING = "(missing)"
@@ -56,11 +57,25 @@ def printable(text: object, longest: int = _LONGEST_LABEL) -> str:
     return line if len(line) <= longest else line[: longest - 3] + "..."
 
 
-def feature_numbers(feature: Feature, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """What the trees see of a column's numbers or codes."""
-    if feature.lookup is None:
-        return numbers
-    return feature.lookup.take(np.fmin(numbers, len(feature.lookup) - 1).astype(np.intp))
+def described_features(schema: Schema) -> list[Column]:
+    """For each feature, a named column that its splits can be told in.
+
+    A pair's categories are tuples, with None for a missing value. A calendar part is a column of numbers.
+    """
+    names = column_names(schema)
+    described = [replace(column, name=name) for column, name in zip(schema.columns, names, strict=True)]
+    for pair in schema.pairs:
+        both, width = (pair.first, pair.second), schema.count_categories(pair.second) + 1
+        values = (
+            np.append(np.asarray(schema.columns[position].categories, object), np.array([None]))[codes]
+            for position, codes in zip(both, np.divmod(pair.keys, width), strict=True)
+        )
+        categories = np.fromiter(zip(*values, strict=True), object, len(pair.keys))
+        described.append(Column(f"({names[pair.first]}, {names[pair.second]})", "category", categories))
+    return [
+        Column(f"{each.calendar} of {names[each.column]}") if each.calendar else described[each.column]
+        for each in schema.features
+    ]
 
 
 def user_values(column: Column, numbers: NDArray[np.float64]) -> NDArray[Any]:

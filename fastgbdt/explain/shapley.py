@@ -1,5 +1,9 @@
-"""SHAP values of a forest. The players are the user's columns; ``_shap`` describes the algorithm."""
+"""SHAP values of a forest. ``_shap`` describes the algorithm.
 
+The players are the user's columns and the schema's pairs. A pair's value is shared equally by its columns.
+"""
+
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,13 +15,14 @@ from fastgbdt._shap import Splits
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.sparse import to_dense
 from fastgbdt.data.table import SparseMatrix, Table
+from fastgbdt.explain.structure import share_pairs
 from fastgbdt.trees.forest import LEAF, Forest
 from fastgbdt.trees.validation import check_forest
 
 # A step is one split at one quadrature point for one row, and takes under a nanosecond.
 _STEPS_PER_CALL = 2**27  # for each thread: between calls, Python can be interrupted
 _STEPS_PER_THREAD = 2**18  # fewer do not repay waking one
-_MOST_DENSE_NUMBERS = 2**21  # of a sparse matrix at one time
+_MOST_DENSE_NUMBERS = 2**21  # of a sparse matrix, or of values with pairs, at one time
 _ROWS_PER_THREAD = 8  # a vector holds up to this many
 
 
@@ -31,7 +36,7 @@ class TreeShap:
         if len(split_features) and not (covers.min() >= 0 and 0 < covers.max() < 1e300):
             raise ValueError("SHAP values need each node's cover, and this model's are absent or invalid.")
         self._n_features, self._n_columns = len(schema.features), len(schema.columns)
-        self._n_outputs = forest.n_outputs
+        self._n_outputs, self._pairs = forest.n_outputs, schema.pairs
 
         # Only what the trees use gets a number, so that unused columns cost nothing but zeros in the result.
         self._features = np.flatnonzero(np.bincount(split_features)).astype(np.int64)
@@ -63,8 +68,16 @@ class TreeShap:
         steps = self._steps * (int(self._splits.depths.max()) if pairs else 1)
         n_threads = max(1, min(n_threads, steps * table.n_rows // _STEPS_PER_THREAD))
         size = max(1, _STEPS_PER_CALL // (steps * _ROWS_PER_THREAD)) * _ROWS_PER_THREAD * n_threads
+        n_players = self._n_columns + len(self._pairs)
+        shape = (n_players if pairs else 1, n_players, self._n_outputs)
+        if self._pairs:
+            size = min(size, max(_ROWS_PER_THREAD * n_threads, _MOST_DENSE_NUMBERS // math.prod(shape)))
         for rows, source, features, start in self._batches(table, size):
-            self._splits.explain(source, features, start, self._rules, out[rows], pairs, n_threads)
+            values = np.zeros((len(out[rows]), *shape)) if self._pairs else out[rows]
+            self._splits.explain(source, features, start, self._rules, values, pairs, n_threads)
+            if self._pairs:
+                values = share_pairs(values, self._pairs, 2)
+                out[rows] = share_pairs(values, self._pairs, 1) if pairs else values
         return out
 
     def _batches(self, table: Table, size: int) -> Iterator[tuple[slice, Columns, NDArray[np.int64], int]]:

@@ -1,27 +1,39 @@
 """What the trees themselves say: importances, and a table of their nodes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt.data.schema import Schema
-from fastgbdt.explain.labels import column_names, feature_numbers, printable, value_texts
+from fastgbdt.data.schema import Pair, Schema
+from fastgbdt.explain.labels import described_features, printable, value_texts
 from fastgbdt.trees.forest import LEAF, Forest
 
 _CATEGORIES_SHOWN = 3
 
 
 def split_counts(forest: Forest, schema: Schema) -> NDArray[np.intp]:
-    """The number of splits on each column."""
-    return np.bincount(_split_columns(forest, schema), minlength=len(schema.columns))
+    """The number of splits on each column. A split on a pair counts for both."""
+    counts = np.bincount(_split_columns(forest, schema), minlength=len(schema.columns) + len(schema.pairs))
+    return share_pairs(counts, schema.pairs, 0, share=1)
 
 
 def importances(forest: Forest, schema: Schema) -> NDArray[np.float64]:
     """Each column's share of the gain of all splits. They sum to 1, or are all 0 if there is no gain."""
     gains = forest.nodes["gain"][forest.nodes["feature"] != LEAF]
-    totals = np.bincount(_split_columns(forest, schema), gains, len(schema.columns)).astype(np.float64)
+    totals = np.bincount(_split_columns(forest, schema), gains, len(schema.columns) + len(schema.pairs))
+    totals = share_pairs(totals.astype(np.float64), schema.pairs, 0)
     return totals / totals.sum() if totals.sum() > 0 else np.zeros_like(totals)
+
+
+def share_pairs(values: NDArray[Any], pairs: Sequence[Pair], axis: int, share: float = 0.5) -> NDArray[Any]:
+    """Along ``axis`` come the columns and then the pairs. Adds a share of each pair's to both its columns."""
+    values = np.moveaxis(values, axis, 0)
+    n_columns = len(values) - len(pairs)
+    for pair, own in zip(pairs, values[n_columns:], strict=True):
+        values[[pair.first, pair.second]] += own * share
+    return np.moveaxis(values[:n_columns], 0, axis)
 
 
 def _split_columns(forest: Forest, schema: Schema) -> NDArray[np.intp]:
@@ -37,12 +49,10 @@ def trees_table(forest: Forest, schema: Schema) -> dict[str, NDArray[Any]]:
     root, splits = forest.tree_starts[tree], np.flatnonzero(is_split)
 
     column, categories = np.full(len(nodes), None), np.full(len(nodes), None)
-    column[splits] = np.array(column_names(schema), object)[_split_columns(forest, schema)]
-    threshold, missing_left = np.where(is_split, nodes["threshold"], np.nan), nodes["missing_left"] == 1
     rules = Rules(forest, schema)
-    has_categories = np.array(
-        [schema.columns[f.column].categories is not None for f in schema.features], bool
-    )
+    column[splits] = np.array([each.name for each in rules.described], object)[nodes["feature"][splits]]
+    threshold, missing_left = np.where(is_split, nodes["threshold"], np.nan), nodes["missing_left"] == 1
+    has_categories = np.array([each.categories is not None for each in rules.described], bool)
     for node in splits[has_categories[nodes["feature"][splits]] | (nodes["category_size"][splits] > 0)]:
         (categories[node], missing_left[node]), threshold[node] = rules.left_categories(node), np.nan
 
@@ -79,7 +89,7 @@ class Rules:
     """Splits in terms of the user's columns, whatever features the trees see."""
 
     def __init__(self, forest: Forest, schema: Schema) -> None:
-        self._forest, self._schema, self._names = forest, schema, column_names(schema)
+        self._forest, self._schema, self.described = forest, schema, described_features(schema)
         self._orders: dict[int, tuple[NDArray[Any], NDArray[np.float64], float]] = {}
 
     def left_categories(self, position: int) -> tuple[NDArray[Any], bool]:
@@ -87,7 +97,7 @@ class Rules:
         node = self._forest.nodes[position]
         words = self._forest.category_words[node["category_start"] :][: node["category_size"]]
         codes = np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
-        if self._schema.columns[self._schema.features[node["feature"]].column].categories is None:
+        if self.described[node["feature"]].categories is None:
             return codes, bool(node["missing_left"])
         categories, numbers, for_missing = self._ordered(int(node["feature"]))
         n_unknown = len(categories) - len(numbers)
@@ -109,10 +119,9 @@ class Rules:
         Categories whose number is NaN come first, and are left out of the numbers.
         """
         if index not in self._orders:
-            feature = self._schema.features[index]
-            categories = self._schema.columns[feature.column].categories
+            categories, lookup = self.described[index].categories, self._schema.features[index].lookup
             assert categories is not None
-            lookup = feature_numbers(feature, np.append(np.arange(len(categories)), np.nan))
+            lookup = np.append(np.arange(len(categories)), np.nan) if lookup is None else lookup
             n_unknown = int(np.isnan(lookup[:-1]).sum())
             order = np.roll(np.argsort(lookup[:-1], kind="stable"), n_unknown)
             self._orders[index] = categories[order], lookup[order[n_unknown:]], lookup[-1]
@@ -122,8 +131,8 @@ class Rules:
     def condition(self, position: int) -> tuple[str, bool]:
         """A short text that is true of the values that go left, and whether missing ones go too."""
         node = self._forest.nodes[position]
-        index = self._schema.features[node["feature"]].column
-        column, name = self._schema.columns[index], printable(self._names[index], 30)
+        column = self.described[node["feature"]]
+        name = printable(column.name, 30)
         if column.categories is None and not node["category_size"]:
             is_open = np.isinf(node["threshold"])
             limit = str(node["threshold"]) if is_open else value_texts(column, node["threshold"][None])[0]

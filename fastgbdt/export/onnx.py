@@ -1,12 +1,14 @@
 """A model as an ONNX graph: columns to features, trees to raw scores, and the link."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastgbdt import __version__
-from fastgbdt.data.schema import Column, Feature, Schema
+from fastgbdt.data.calendar import calendar_part
+from fastgbdt.data.schema import Column, Feature, Pair, Schema
 from fastgbdt.export.ensemble import ensemble_attributes
 from fastgbdt.extras import needs_extra
 from fastgbdt.links import get_link
@@ -79,6 +81,25 @@ class _Graph:
         return results[0]
 
 
+class _Number:
+    """A float64 value in a graph, on which arithmetic adds operators."""
+
+    def __init__(self, graph: _Graph, name: str) -> None:
+        self.graph, self.name = graph, name
+
+    def _apply(self, operator: str, other: "_Number | float") -> "_Number":
+        operand = other.name if isinstance(other, _Number) else self.graph.constant(float(other))
+        return _Number(self.graph, self.graph.add(operator, self.name, operand))
+
+    __add__ = functools.partialmethod(_apply, "Add")
+    __sub__ = functools.partialmethod(_apply, "Sub")
+    __mul__ = functools.partialmethod(_apply, "Mul")
+    __truediv__ = functools.partialmethod(_apply, "Div")
+
+    def floor(self) -> "_Number":
+        return _Number(self.graph, self.graph.add("Floor", self.name))
+
+
 def _describe(name: str, dtype: Any, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(
         name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [_ROWS, *shape]
@@ -101,8 +122,9 @@ def _add_features(graph: _Graph, schema: Schema) -> str:
         ]
         inputs = [graph.input(name, _input_type(column)) for name, column in zip(names, columns, strict=True)]
         values = [_encode(graph, value, column) for value, column in zip(inputs, columns, strict=True)]
+    values += [_encode_pair(graph, values, pair, schema) for pair in schema.pairs]
     axis = graph.constant([1])
-    vectors = [_derive(graph, values[each.column], columns[each.column], each) for each in features]
+    vectors = [_derive(graph, values[feature.column], feature, schema) for feature in features]
     return graph.add("Concat", *(graph.add("Unsqueeze", vector, axis) for vector in vectors), axis=1)
 
 
@@ -121,7 +143,15 @@ def _encode(graph: _Graph, value: str, column: Column) -> str:
     """A category's code, or one past the last for missing and unseen values. Numbers stay as they are."""
     if column.categories is None:
         return value
-    keys: NDArray[Any] = column.categories.astype(_input_type(column))
+    return _find(graph, value, column.categories.astype(_input_type(column)))
+
+
+def _encode_pair(graph: _Graph, codes: list[str], pair: Pair, schema: Schema) -> str:
+    first = graph.add("Mul", codes[pair.first], graph.constant(schema.count_categories(pair.second) + 1))
+    return _find(graph, graph.add("Add", first, codes[pair.second]), pair.keys)
+
+
+def _find(graph: _Graph, value: str, keys: NDArray[Any]) -> str:
     size = len(keys)
     if size == 0:  # LabelEncoder needs a key
         keys = np.array([""] if keys.dtype == object else [0], keys.dtype)
@@ -129,11 +159,14 @@ def _encode(graph: _Graph, value: str, column: Column) -> str:
     return graph.add("LabelEncoder", value, keys_tensor=keys, values_tensor=codes, default_tensor=default)
 
 
-def _derive(graph: _Graph, value: str, column: Column, feature: Feature) -> str:
-    if column.categories is None:
+def _derive(graph: _Graph, value: str, feature: Feature, schema: Schema) -> str:
+    if feature.calendar:
+        return str(calendar_part(feature.calendar, _Number(graph, value), _Number.floor).name)
+    if feature.lookup is not None:
+        return graph.add("Gather", graph.constant(feature.lookup), value)
+    if (categories := schema.columns[feature.column].categories) is None:
         return graph.add("Floor", value) if feature.n_categories else value
-    codes = np.append(np.arange(len(column.categories)), np.nan)
-    return graph.add("Gather", graph.constant(codes if feature.lookup is None else feature.lookup), value)
+    return graph.add("Gather", graph.constant(np.append(np.arange(len(categories)), np.nan)), value)
 
 
 def _add_link(graph: _Graph, raw: str, link: str, n_outputs: int) -> str:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastgbdt.data.schema import Column, Feature, Schema
+from fastgbdt.data.schema import Column, Feature, Pair, Schema
 from fastgbdt.trees import file
 from fastgbdt.trees.forest import ARRAYS, Forest
 
 _DESCRIBED = {"loss_name": str, "link_name": str, "loss_parameters": dict, "parameters": dict}
+_STRUCTURE = {"trees_per_round": int, "columns": list, "features": list, "pairs": list, "calendar": dict}
 
 
 def to_bytes(model: Any) -> bytes:
@@ -22,31 +23,34 @@ def to_bytes(model: Any) -> bytes:
     }
     if model.schema.absent_is_missing:
         description["absent_is_missing"] = True
+    derived = {
+        "pairs": [[pair.first, pair.second] for pair in model.schema.pairs],
+        "calendar": {str(index): each.calendar for index, each in enumerate(features) if each.calendar},
+    }
+    # A model that needs nothing of format 2 is written in format 1, for older readers.
+    version = 2 if any(derived.values()) else 1
+    description |= derived if version == 2 else {}
     arrays = {name: getattr(forest, name) for name in ARRAYS} | {"classes": model.classes}
     arrays |= {f"categories/{index}": column.categories for index, column in enumerate(columns)}
     arrays |= {f"lookup/{index}": feature.lookup for index, feature in enumerate(features)}
+    arrays |= {f"pairs/{index}": pair.keys for index, pair in enumerate(model.schema.pairs)}
     arrays |= {f"extras/{name}": array for name, array in model.extras.items()}
-    return file.pack(description, {name: array for name, array in arrays.items() if array is not None})
+    present = {name: array for name, array in arrays.items() if array is not None}
+    return file.pack(description, present, version)
 
 
 def read_parts(data: bytes) -> dict[str, Any]:
     """The arguments of ``Model``. Each has the right type; whether they fit together is not yet checked."""
     description, arrays = file.unpack(data)
-    for name, kind in (_DESCRIBED | {"trees_per_round": int, "columns": list, "features": list}).items():
-        if not isinstance(description, dict) or type(description.get(name)) is not kind:
+    description = {"pairs": [], "calendar": {}} | description if isinstance(description, dict) else {}
+    for name, kind in (_DESCRIBED | _STRUCTURE).items():
+        if type(description.get(name)) is not kind:
             raise ValueError(f"The model file's header lacks {name!r}, of type {kind.__name__}.")
-    if absent := [name for name in ARRAYS if name not in arrays]:
-        raise ValueError(f"The model file lacks the sections {absent}.")
-    columns = (
-        Column(name, kind, arrays.get(f"categories/{index}"), all_missing)
-        for index, (name, kind, all_missing) in enumerate(_rows(description, "columns", 3))
-    )
-    features = (
-        Feature(column, n_categories, arrays.get(f"lookup/{index}"))
-        for index, (column, n_categories) in enumerate(_rows(description, "features", 2))
-    )
+    needed = [*ARRAYS, *(f"pairs/{index}" for index in range(len(description["pairs"])))]
+    if absent := [name for name in needed if name not in arrays]:
+        raise ValueError(f"The model file lacks the sections {absent[:10]}.")
     return {name: description[name] for name in _DESCRIBED} | {
-        "schema": Schema(tuple(columns), tuple(features), bool(description.get("absent_is_missing"))),
+        "schema": _read_schema(description, arrays),
         "forest": Forest(
             **{name: arrays[name] for name in ARRAYS}, trees_per_round=description["trees_per_round"]
         ),
@@ -57,6 +61,22 @@ def read_parts(data: bytes) -> dict[str, Any]:
             if name.startswith("extras/")
         },
     }
+
+
+def _read_schema(description: dict[str, Any], arrays: file.Arrays) -> Schema:
+    columns = (
+        Column(name, kind, arrays.get(f"categories/{index}"), all_missing)
+        for index, (name, kind, all_missing) in enumerate(_rows(description, "columns", 3))
+    )
+    features = (
+        Feature(column, n_categories, arrays.get(f"lookup/{index}"), description["calendar"].get(str(index)))
+        for index, (column, n_categories) in enumerate(_rows(description, "features", 2))
+    )
+    pairs = (
+        Pair(first, second, arrays[f"pairs/{index}"])
+        for index, (first, second) in enumerate(_rows(description, "pairs", 2))
+    )
+    return Schema(tuple(columns), tuple(features), bool(description.get("absent_is_missing")), tuple(pairs))
 
 
 def _plain(value: Any) -> Any:

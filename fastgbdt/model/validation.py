@@ -5,7 +5,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt.data.schema import Column, Feature, Kind, Schema
+from fastgbdt.data.calendar import CYCLES
+from fastgbdt.data.schema import TIMESTAMPS, Column, Feature, Kind, Pair, Schema
 from fastgbdt.links import Link
 
 _KINDS = get_args(Kind)
@@ -17,10 +18,13 @@ def check_schema(schema: Schema) -> None:
     for index, column in enumerate(columns):
         if not _is_sound_column(column):
             raise ValueError(f"The model's column {index} has a faulty name, kind or list of categories.")
+    for index, pair in enumerate(schema.pairs):
+        if not _is_sound_pair(pair, schema):
+            raise ValueError(f"The model's pair {index} does not fit its columns.")
     for index, feature in enumerate(features):
-        if not _is_sound_feature(feature, columns):
+        if not _is_sound_feature(feature, schema):
             raise ValueError(f"The model's feature {index} does not fit its column.")
-    if not columns or len({feature.column for feature in features}) != len(columns):
+    if not columns or len({feature.column for feature in features}) != len(columns) + len(schema.pairs):
         raise ValueError("A model needs at least one column, and a feature for each.")
     names = [column.name for column in columns if column.name is not None]
     if len(set(names)) != len(names):
@@ -50,12 +54,30 @@ def _is_sound_column(column: Column) -> bool:
     return is_uniform and len({value for value in values if value == value}) == len(values)
 
 
-def _is_sound_feature(feature: Feature, columns: tuple[Column, ...]) -> bool:
+def _is_sound_pair(pair: Pair, schema: Schema) -> bool:
+    both, keys = (pair.first, pair.second), pair.keys
+    if not (all(type(each) is int for each in both) and 0 <= pair.first < pair.second < len(schema.columns)):
+        return False
+    n_first, n_second = map(schema.count_categories, both)
+    if not (n_first and n_second and keys.dtype == np.int64 and keys.ndim == 1 and len(keys)):
+        return False
+    return bool((keys[1:] > keys[:-1]).all() and keys[0] >= 0 and keys[-1] < (n_first + 1) * (n_second + 1))
+
+
+def _is_sound_feature(feature: Feature, schema: Schema) -> bool:
     if not (isinstance(feature.column, _INTEGERS) and isinstance(feature.n_categories, _INTEGERS)):
         return False
-    if not (0 <= feature.column < len(columns) and 0 <= feature.n_categories < 2**31):
+    if not (
+        0 <= feature.column < len(schema.columns) + len(schema.pairs) and 0 <= feature.n_categories < 2**31
+    ):
         return False
-    categories, lookup = columns[feature.column].categories, feature.lookup
+    pair, lookup = schema.pair_of(feature), feature.lookup
+    if feature.calendar is not None:
+        is_time = pair is None and schema.columns[feature.column].kind in TIMESTAMPS
+        return is_time and feature.calendar in tuple(CYCLES) and lookup is None and not feature.n_categories
+    if pair and (lookup is None or feature.n_categories):
+        return False
+    categories = pair.keys if pair else schema.columns[feature.column].categories
     return lookup is None or (
         categories is not None and lookup.dtype == np.float64 and lookup.shape == (len(categories) + 1,)
     )

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from fastgbdt.trees.forest import NODE
 
 MAGIC = b"\x89GBDT\r\n\x1a"
-VERSION = 1
+NEWEST_VERSION = 2
 
 _START = struct.Struct("<8sII")  # magic, version, checksum of all that follows
 _LENGTHS = struct.Struct("<QQ")  # of the file, of the header
@@ -28,7 +28,7 @@ _PLAIN_TYPE = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9][0-9]{0,7}|<[Mm]8\[
 Arrays = Mapping[str, NDArray[Any]]
 
 
-def pack(model: Mapping[str, Any], arrays: Arrays) -> bytes:
+def pack(model: Mapping[str, Any], arrays: Arrays, version: int = 1) -> bytes:
     """The bytes of a file that holds a JSON-able description and arrays."""
     sections, chunks, start = {}, [], 0
     for name, array in arrays.items():
@@ -39,7 +39,7 @@ def pack(model: Mapping[str, Any], arrays: Arrays) -> bytes:
     header = _to_json({"model": model, "sections": sections})
     header += b" " * (-len(header) % 8)
     body = b"".join([_LENGTHS.pack(_HEADER_START + len(header) + start, len(header)), header, *chunks])
-    return _START.pack(MAGIC, VERSION, zlib.crc32(body)) + body
+    return _START.pack(MAGIC, version, zlib.crc32(body)) + body
 
 
 def unpack(data: bytes) -> tuple[Any, Arrays]:
@@ -108,10 +108,10 @@ def _check_start(start: bytes) -> None:
         raise ValueError("This is not a fastgbdt model file. For another library's model, use convert().")
     if len(start) < _HEADER_START:
         raise ValueError(f"The model file is truncated: it has only {len(start)} bytes.")
-    if (version := _START.unpack_from(start)[1]) != VERSION:
+    if not 1 <= (version := _START.unpack_from(start)[1]) <= NEWEST_VERSION:
         raise ValueError(
-            f"The model file has format {version}, and this fastgbdt reads format {VERSION}. Unless the file "
-            "is damaged, it needs a newer fastgbdt."
+            f"The model file has format {version}, and this fastgbdt reads up to {NEWEST_VERSION}. Unless "
+            "the file is damaged, it needs a newer fastgbdt."
         )
 
 

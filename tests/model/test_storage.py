@@ -14,7 +14,7 @@ from forests import random_forest, random_schema
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgbdt import Model, load
-from fastgbdt.data.schema import Column, Feature, Schema
+from fastgbdt.data.schema import Column, Feature, Pair, Schema
 from fastgbdt.data.table import Table
 from fastgbdt.trees import file
 
@@ -34,7 +34,9 @@ def rich_model():
         Column("when", "timestamp"),
     )
     lookup = np.array([0.1, -1, np.nan, 2])
-    schema = Schema(columns, (Feature(0), Feature(1, 3), Feature(2, 2), Feature(3), Feature(1, 0, lookup)))
+    derived = Feature(1, 0, lookup), Feature(3, calendar="hour"), Feature(4, 0, lookup)
+    features = (Feature(0), Feature(1, 3), Feature(2, 2), Feature(3), *derived)
+    schema = Schema(columns, features, pairs=(Pair(1, 2, np.array([0, 4, 11])),))
     return Model(
         schema,
         random_forest(schema, n_rounds=2, n_leaves=4, n_outputs=3),
@@ -104,8 +106,8 @@ def test_truncated_altered_newer_and_foreign_files():
     for position in range(12, len(data)):
         with pytest.raises(ValueError, match=r"damaged|truncated"):
             Model.from_bytes(data[:position] + bytes([data[position] ^ 4]) + data[position + 1 :])
-    with pytest.raises(ValueError, match=r"format 2.*newer"):
-        Model.from_bytes(data[:8] + b"\2" + data[9:])
+    with pytest.raises(ValueError, match=r"format 3.*newer"):
+        Model.from_bytes(data[:8] + b"\3" + data[9:])
     with pytest.raises(ValueError, match="not a fastgbdt model"):
         Model.from_bytes(pickle.dumps(data))
 
@@ -195,8 +197,16 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert path.read_bytes() == rich_model().to_bytes()
 
 
+def test_a_kept_file_of_format_2_predicts_as_it_did():
+    kept = json.loads(Path(__file__).with_name("format-2.json").read_text())
+    model = load(Path(__file__).with_name("format-2.gbdt"))
+    rows = [row | {"when": np.datetime64(row["when"], "s")} for row in kept["rows"]]
+    assert (len(model.schema.pairs), sum(bool(each.calendar) for each in model.schema.features)) == (1, 4)
+    assert_array_equal(model.predict(rows), kept["predict"])
+
+
 def test_a_kept_file_of_format_1_predicts_as_it_did():
-    """Neither of the kept files may ever be written again: they stand for the models that users have."""
+    """None of the kept files may ever be written again: they stand for the models that users have."""
     kept = json.loads(Path(__file__).with_name("format-1.json").read_text())
     model = load(Path(__file__).with_name("format-1.gbdt"))
     assert_array_equal(model.decision_function(kept["rows"]), kept["decision_function"])
