@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt import _math
 from fastgbdt._chooser import FeatureChooser
 from fastgbdt._grower import Grower
 from fastgbdt.bins.tiling import tile_table
@@ -15,6 +14,7 @@ from fastgbdt.boosting.constraints import Constraints
 from fastgbdt.boosting.sampling import Sampler
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Shard, Tree
+from fastgbdt.losses.target import typical_weight
 
 POOL_BYTES = 256 << 20
 USUAL_SLOTS = 16  # all that a tree of 31 leaves can use
@@ -112,13 +112,7 @@ class TreeGrower:
             return self.settings.min_child_weight
         loss = self.shard.loss
         least = LEAST_HESSIAN * (loss.hessian_unit() if self.is_newton else 1.0)
-        if loss.weights is None:
-            return least
-        if all(loss.reducer.gather(bool((loss.weights == loss.weights.round()).all()))):
-            return least  # these weights count rows
-        # The geometric mean, which a few huge weights do not move.
-        mean_log = loss.total(_math.log(loss.weights)) / loss.n_all_rows
-        return least * float(_math.exp(np.array([mean_log]))[0])
+        return least * typical_weight(loss.weights, loss.reducer)
 
     def update_gradients(self) -> None:
         self.shard.loss.n_threads = self.shard.team.n_active

@@ -35,7 +35,7 @@ class Pair:
 
 def pair_keys(first: NDArray[Any], n_first: int, second: NDArray[Any], n_second: int) -> NDArray[np.int64]:
     """One number for two codes. The code for missing is the number of categories, or -1."""
-    return (first % (n_first + 1)).astype(np.int64) * (n_second + 1) + second % (n_second + 1)
+    return np.asarray(np.ravel_multi_index((first, second), (n_first + 1, n_second + 1), "wrap"), np.int64)
 
 
 @dataclass(frozen=True, eq=False)

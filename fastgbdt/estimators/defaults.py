@@ -10,7 +10,8 @@ import numpy as np
 from fastgbdt.boosting.settings import Settings
 from fastgbdt.data.schema import Schema
 from fastgbdt.estimators.holdout import Codes, count_strata
-from fastgbdt.losses import Loss, Target, make_loss
+from fastgbdt.losses import Loss, Target
+from fastgbdt.losses.target import typical_weight
 from fastgbdt.parallel.reducer import Reducer
 
 Values = dict[str, Any]  # parameters by name
@@ -80,11 +81,7 @@ def safeguards(
     loss: Loss, target: Target, strata: Codes | None, step: str, reducer: Reducer, n_threads: int
 ) -> Values:
     """What holds for every kind of tree. Penalties follow the scale of the weights and of the curvature."""
-    weights, row_weight = target.weights, 1.0
-    if weights is not None and reducer.any((weights != weights.round()).any()):
-        row_weight = float(
-            make_loss("absolute_error").bind(Target(weights), reducer, n_threads).baseline()[0]
-        )
+    weights, row_weight = target.weights, typical_weight(target.weights, reducer)
     is_newton = step == "newton" and loss.has_curvature
     row_hessian = row_weight * (loss.bind(target, reducer, n_threads).hessian_unit() if is_newton else 1.0)
     chosen = {"l2_regularization": row_hessian, "max_category_set": CATEGORY_SET, "calendar_features": True}
@@ -113,7 +110,7 @@ def tree_shapes(n_rows: int) -> list[Values]:
 
 
 def with_pairs(values: Values, schema: Schema, n_rows: int) -> Values | None:
-    """What to change to try pairs of categories, after a trial that had ``schema``. None if there are none."""
+    """What to change to try pairs of categories after a trial that had ``schema``, if they are worth it."""
     looked_up = [feature.column for feature in schema.features if feature.lookup is not None]
     n_columns, n_features = len(set(looked_up)), len(schema.features)
     if n_columns < 2 or n_rows >= LARGE_ROWS:

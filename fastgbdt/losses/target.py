@@ -5,6 +5,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt import _math
+from fastgbdt.parallel.reducer import Reducer
+
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 
@@ -28,3 +31,12 @@ class Target:
         return Target(
             **{name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None}
         )
+
+
+def typical_weight(weights: Floats | None, reducer: Reducer) -> float:
+    """What one row weighs, for the limits and penalties that are counted in rows. No weight may be zero."""
+    if weights is None or not reducer.any((weights != weights.round()).any()):
+        return 1.0  # whole weights count rows
+    # The geometric mean, which a few huge weights do not move.
+    mean_log = reducer.total(_math.log(weights)) / reducer.count(len(weights))
+    return float(_math.exp(np.array([mean_log]))[0])
