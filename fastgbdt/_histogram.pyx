@@ -42,6 +42,7 @@ from fastgbdt._simd cimport (
     pair,
     quad,
     running_sum,
+    running_total,
     shift_down,
     splat,
 )
@@ -55,6 +56,11 @@ cdef enum:
     FLUSHED = 1 << 30  # in a column's load: its sums are no longer empty
 
 BYTE_COLUMN_CELLS = BYTE_CELLS
+
+cdef enum Fill:
+    ONLY  # the node's rows would fit in one cell, so its words are summed before their fields are parted
+    FIRST
+    LATER  # the running sums are added to
 
 ctypedef fused cell_t:
     int64_t
@@ -156,53 +162,63 @@ cdef inline f64v as_doubles(i64v field, double bias) noexcept nogil:
     return lane_doubles(field | <int64_t>0x4330000000000000ULL) - (4503599627370496.0 + bias)
 
 
-cdef inline void extend(f64v* sums, f64v bins, f64v* carry, bint is_empty) noexcept nogil:
-    bins = running_sum(bins)
-    sums[0] = bins + carry[0] if is_empty else bins + carry[0] + sums[0]
-    carry[0] = carry[0] + last_lane(bins)
+cdef inline void extend(f64v* sums, f64v values, f64v* carry, Fill fill) noexcept nogil:
+    if fill != ONLY:
+        values = running_sum(values)
+        values, carry[0] = values + carry[0], carry[0] + last_lane(values)
+    sums[0] = values + sums[0] if fill == LATER else values
 
 
-cdef inline void unpack_as(Layout layout, i64v* cells, Py_ssize_t n, f64v* out, bint is_empty) noexcept nogil:
+cdef inline i64v extend_words(i64v words, i64v* carry) noexcept nogil:
+    words = running_total(words)
+    words, carry[0] = words + carry[0], carry[0] + lane_bits(last_lane(lane_doubles(words)))
+    return words
+
+
+cdef inline void unpack_as(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
     """Empty `n` vectors of packed cells into planes of running sums."""
     cdef int shift = NARROW_GRADIENT_SHIFT if layout == NARROW else COUNT_BITS
     cdef int64_t hessian_mask = (1LL << (NARROW_GRADIENT_SHIFT - COUNT_BITS)) - 1
     cdef f64v gradient = splat(0), hessian = splat(0), count = splat(0)
-    cdef i64v word, second, zero = lane_bits(splat(0))
+    cdef i64v word, second, zero = lane_bits(splat(0)), word_carry = zero, second_carry = zero
     cdef Py_ssize_t i
     for i in range(n):
         if layout == WIDE:
-            word = even_lanes(cells[2 * i], cells[2 * i + 1])
-            second = odd_lanes(cells[2 * i], cells[2 * i + 1])
-            cells[2 * i] = zero
-            cells[2 * i + 1] = zero
+            word, second = even_lanes(cells[2 * i], cells[2 * i + 1]), odd_lanes(cells[2 * i], cells[2 * i + 1])
+            cells[2 * i], cells[2 * i + 1] = zero, zero
         else:
-            word = cells[i]
-            second = shift_down(word, COUNT_BITS) & hessian_mask
+            word, second = cells[i], zero
             cells[i] = zero
+        if fill == ONLY:
+            word, second = extend_words(word, &word_carry), extend_words(second, &second_carry)
+        if layout == NARROW:
+            second = shift_down(word, COUNT_BITS) & hessian_mask
         # Flipping the sign bit biases the gradient, so that it needs no signed shift, which AVX2 lacks.
         extend(
             out + i,
             as_doubles(shift_down(word ^ <int64_t>0x8000000000000000ULL, shift), 1LL << (63 - shift)),
             &gradient,
-            is_empty,
+            fill,
         )
         if layout != COUNTED:
-            extend(out + n + i, as_doubles(second, 0), &hessian, is_empty)
-        extend(
-            out + (1 + (layout != COUNTED)) * n + i,
-            as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0),
-            &count,
-            is_empty,
-        )
+            extend(out + n + i, as_doubles(second, 0), &hessian, fill)
+        extend(out + (1 + (layout != COUNTED)) * n + i, as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0), &count, fill)
 
 
-cdef void unpack(Layout layout, int64_t* cells, Py_ssize_t n_cells, double* out, bint is_empty) noexcept nogil:
-    if layout == COUNTED:
-        unpack_as(COUNTED, <i64v*>cells, n_cells // LANES, <f64v*>out, is_empty)
-    elif layout == NARROW:
-        unpack_as(NARROW, <i64v*>cells, n_cells // LANES, <f64v*>out, is_empty)
+cdef inline void unpack_with(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
+    if fill == ONLY:
+        unpack_as(layout, ONLY, cells, n, out)
     else:
-        unpack_as(WIDE, <i64v*>cells, n_cells // LANES, <f64v*>out, is_empty)
+        unpack_as(layout, FIRST if fill == FIRST else LATER, cells, n, out)
+
+
+cdef void unpack(Layout layout, Fill fill, int64_t* cells, Py_ssize_t n_cells, double* out) noexcept nogil:
+    if layout == COUNTED:
+        unpack_with(COUNTED, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+    elif layout == NARROW:
+        unpack_with(NARROW, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+    else:
+        unpack_with(WIDE, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
 
 
 cdef void unbundle(
@@ -251,11 +267,12 @@ cdef void empty_cells(
 ) noexcept nogil:
     """Move a column's packed cells into its features' running sums."""
     cdef double by_code[3 * 256]
+    cdef Fill first = ONLY if builder.n_rows <= MOST_ROWS_IN_CELL else FIRST
     if column.n_members == 1:
         out += builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
-        unpack(layout, cells, column.n_cells, out, is_empty)
+        unpack(layout, first if is_empty else LATER, cells, column.n_cells, out)
     else:
-        unpack(layout, cells, column.n_cells, by_code, True)
+        unpack(layout, first, cells, column.n_cells, by_code)
         unbundle(builder, column, by_code, out, is_empty)
 
 

@@ -14,7 +14,6 @@ from fastgbdt._entries cimport first_from
 from fastgbdt._memory cimport Memory
 from fastgbdt._row_sets cimport (
     HAS_FAST_BITMAPS,
-    LIST_PADDING,
     divide_bitmap,
     divide_list,
     fill_rows,
@@ -240,7 +239,7 @@ cdef class Partition:
         self.spans = <Span*>self.memory.zeros(most_nodes * self.n_segments, sizeof(Span))
         self.holdings = <Holding*>self.memory.zeros(most_nodes, sizeof(Holding))
         for side in range(2):
-            self.orders[side] = <int32_t*>self.memory.zeros(self.n_rows + LIST_PADDING, sizeof(int32_t))
+            self.orders[side] = <int32_t*>self.memory.zeros(self.n_rows, sizeof(int32_t))
         if HAS_FAST_BITMAPS and self.bytes_per_bin == 1 and self.segment_size <= LARGEST_SEGMENT:
             n_bitmaps = min(MOST_BITMAPS, most_nodes // 2 + 1)
             self.bitmaps = <uint64_t*>self.memory.zeros(n_bitmaps * self.n_segments, self.segment_size // 8)

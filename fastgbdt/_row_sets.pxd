@@ -16,7 +16,7 @@ cdef extern from "_bitmap.h" nogil:
 
 
 cdef enum:
-    LIST_PADDING = 64  # prefetching reads this far past a list
+    ROWS_AHEAD = 64
 
 ctypedef fused bin_t:
     uint8_t
@@ -30,8 +30,10 @@ cdef inline Py_ssize_t divide_list(
     cdef Py_ssize_t i, n_left = 0
     cdef int32_t* right = out + n - 1
     cdef int32_t row
+    for i in range(min(n, ROWS_AHEAD)):
+        prefetch(column + rows[i])
     for i in range(n):
-        prefetch(column + rows[i + LIST_PADDING])
+        prefetch(column + rows[min(i + ROWS_AHEAD, n - 1)])
         # Writing to both ends costs less than a branch that cannot be predicted.
         row = rows[i]
         out[n_left] = row

@@ -26,6 +26,7 @@ typedef int64_t quad __attribute__((vector_size(32), aligned(8), may_alias));
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (i64v){__VA_ARGS__})
 #endif
+#define ZEROS(v) ((__typeof__(v)){0})
 #define lane_bits(v) ((i64v)(v))
 #define lane_doubles(v) ((f64v)(v))
 #define lane(v, i) ((v)[i])
@@ -36,20 +37,20 @@ static inline f64v splat(double x) { f64v zero = {0}; return x - zero; }
 #define add_quad(to, from) (*(to) += (from))
 #if LANES == 8
 #define lane_numbers() ((i64v){0, 1, 2, 3, 4, 5, 6, 7})
-#define LANES_UP(v, n) SHUFFLE(splat(0.0), v, 8 - n, 9 - n, 10 - n, 11 - n, 12 - n, 13 - n, 14 - n, 15 - n)
-static inline f64v running_sum(f64v v) { v += LANES_UP(v, 1); v += LANES_UP(v, 2); return v + LANES_UP(v, 4); }
+#define LANES_UP(v, n) SHUFFLE(ZEROS(v), v, 8 - n, 9 - n, 10 - n, 11 - n, 12 - n, 13 - n, 14 - n, 15 - n)
+#define ADD_EARLIER_LANES(v) (v += LANES_UP(v, 1), v += LANES_UP(v, 2), v + LANES_UP(v, 4))
 #define last_lane(v) SHUFFLE(v, v, 7, 7, 7, 7, 7, 7, 7, 7)
 #define even_lanes(a, b) SHUFFLE(a, b, 0, 2, 4, 6, 8, 10, 12, 14)
 #define odd_lanes(a, b) SHUFFLE(a, b, 1, 3, 5, 7, 9, 11, 13, 15)
 #elif LANES == 4
 #define lane_numbers() ((i64v){0, 1, 2, 3})
-static inline f64v running_sum(f64v v) { v += SHUFFLE(splat(0.0), v, 0, 4, 2, 6); return v + SHUFFLE(splat(0.0), v, 0, 1, 5, 5); }
+#define ADD_EARLIER_LANES(v) (v += SHUFFLE(ZEROS(v), v, 0, 4, 2, 6), v + SHUFFLE(ZEROS(v), v, 0, 1, 5, 5))
 #define last_lane(v) SHUFFLE(v, v, 3, 3, 3, 3)
 #define even_lanes(a, b) SHUFFLE(a, b, 0, 2, 4, 6)
 #define odd_lanes(a, b) SHUFFLE(a, b, 1, 3, 5, 7)
 #else
 #define lane_numbers() ((i64v){0, 1})
-#define running_sum(v) ((v) + SHUFFLE(splat(0.0), v, 0, 2))
+#define ADD_EARLIER_LANES(v) (v + SHUFFLE(ZEROS(v), v, 0, 2))
 #define last_lane(v) SHUFFLE(v, v, 1, 1)
 #define even_lanes(a, b) SHUFFLE(a, b, 0, 2)
 #define odd_lanes(a, b) SHUFFLE(a, b, 1, 3)
@@ -70,12 +71,14 @@ typedef struct { pair first, second; } quad;
 #define add_pair(to, from) ((to)->first += (from).first, (to)->second += (from).second)
 #define add_quad(to, from) (add_pair(&(to)->first, (from).first), add_pair(&(to)->second, (from).second))
 #define lane_numbers() ((i64v)0)
-#define running_sum(v) (v)
+#define ADD_EARLIER_LANES(v) (v)
 #define last_lane(v) (v)
 #define even_lanes(a, b) (a)
 #define odd_lanes(a, b) (b)
 #endif
 
+static inline f64v running_sum(f64v v) { return ADD_EARLIER_LANES(v); }
+static inline i64v running_total(i64v v) { return ADD_EARLIER_LANES(v); }
 static inline f64v choose(i64v mask, f64v a, f64v b) { return lane_doubles((mask & lane_bits(a)) | (~mask & lane_bits(b))); }
 #if LANES >= 4
 #include <immintrin.h>

@@ -26,6 +26,7 @@ cdef extern from "_simd.h" nogil:
     f64v lane_min(f64v a, f64v b)
     i64v shift_down(i64v v, int n)  # fills with zeros
     f64v running_sum(f64v v)
+    i64v running_total(i64v v)
     f64v last_lane(f64v v)
     i64v even_lanes(i64v a, i64v b)
     i64v odd_lanes(i64v a, i64v b)
