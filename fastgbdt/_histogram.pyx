@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition, span_of
-from fastgbdt._platform cimport prefetch
+from fastgbdt._platform cimport prefetch, prefetch_far
 from fastgbdt._rounding cimport (
     COUNT_BITS,
     COUNTED,
@@ -52,7 +52,8 @@ cdef enum:
     # Cells for a column of bytes. A fixed number makes each column's offset a constant, which is a sixth
     # faster; at 256, all columns' low bins would share cache sets.
     BYTE_CELLS = 264
-    AHEAD = 56  # rows; one that is not prefetched takes ten times as long
+    AHEAD = 72  # rows; one that is not prefetched takes ten times as long
+    NEAR = 10
     FLUSHED = 1 << 30  # in a column's load: its sums are no longer empty
 
 BYTE_COLUMN_CELLS = BYTE_CELLS
@@ -85,10 +86,24 @@ cdef inline void add_some(cell_t** cells, const uint8_t** codes, cell_t word, Py
     codes[0] += n
 
 
-cdef inline void prefetch_row(const Strip* strip, Py_ssize_t row, const cell_t* words) noexcept nogil:
-    prefetch(strip.codes + row * strip.row_bytes)
-    prefetch(strip.codes + row * strip.row_bytes + strip.n_columns - 1)
-    prefetch(words + row)
+cdef inline void prefetch_row(const Strip* strip, Py_ssize_t row, const cell_t* words, bint is_far) noexcept nogil:
+    cdef const uint8_t* codes = strip.codes + row * strip.row_bytes
+    if is_far:
+        prefetch_far(codes)
+        prefetch_far(codes + strip.n_columns - 1)
+        prefetch_far(words + row)
+    else:
+        prefetch(codes)
+        prefetch(codes + strip.n_columns - 1)
+        prefetch(words + row)
+
+
+cdef inline void prefetch_rows(const Strip* strip, const int32_t* rows, const cell_t* words) noexcept nogil:
+    """Many cells would push a row out of the first cache while it waits its turn, so it comes in two steps."""
+    cdef bint has_many_cells = strip.n_columns * sizeof(cell_t) > 128
+    prefetch_row(strip, rows[AHEAD], words, has_many_cells)
+    if has_many_cells:
+        prefetch_row(strip, rows[NEAR], words, False)
 
 
 cdef void add_byte_rows(
@@ -99,9 +114,9 @@ cdef void add_byte_rows(
     cdef cell_t word
     cdef Py_ssize_t i
     for i in range(min(n, AHEAD)):
-        prefetch_row(&strip, rows[i], words)
+        prefetch_row(&strip, rows[i], words, False)
     for i in range(n):
-        prefetch_row(&strip, rows[i + AHEAD], words)
+        prefetch_rows(&strip, rows + i, words)
         codes, word, cells = strip.codes + rows[i] * strip.row_bytes, words[rows[i]], first_cell
         # Runs of constant length unroll fully. A strip has at most 32 columns.
         if strip.n_columns & 32:
@@ -125,7 +140,7 @@ cdef void add_short_rows(
     cdef cell_t word
     cdef Py_ssize_t i, j
     for i in range(n):
-        prefetch_row(&strip, rows[i + AHEAD], words)
+        prefetch_rows(&strip, rows + i, words)
         codes, word = <const uint16_t*>(strip.codes + rows[i] * strip.row_bytes), words[rows[i]]
         for j in range(strip.n_columns):
             add(cells + columns[j].first_cell + codes[j], word)
@@ -226,22 +241,30 @@ cdef void unbundle(
 ) noexcept nogil:
     """Share a bundle's running sums among its features. Each of a feature's terms adds a code to a bin."""
     cdef const Feature* feature
-    cdef const double* codes
     cdef double* cells
-    cdef double total
-    cdef Py_ssize_t member, plane, term, cell, code
+    cdef const double* running
+    cdef double totals[3]
+    cdef Py_ssize_t member, plane, term, end, cell, code, n_codes = column.n_cells, n_planes = builder.n_planes
+    cdef double own[3][256]
+    for plane in range(3):
+        running = by_code + min(plane, n_planes - 1) * n_codes
+        own[plane][0] = running[0]
+        for code in range(1, n_codes):
+            own[plane][code] = running[code] - running[code - 1]
     for member in range(column.first_member, column.first_member + column.n_members):
         feature = &builder.features[builder.members[member]]
-        for plane in range(builder.n_planes):
-            codes = by_code + plane * column.n_cells
-            cells = out + feature.first_cell * builder.n_planes + plane * feature.n_cells
-            term, total = builder.term_starts[member], 0
-            for cell in range(feature.n_cells):
-                while term < builder.term_starts[member + 1] and builder.term_bins[term] == cell:
-                    code = builder.term_codes[term]
-                    total += codes[code] - (codes[code - 1] if code else 0)
-                    term += 1
-                cells[cell] = total if is_empty else total + cells[cell]
+        cells = out + feature.first_cell * n_planes
+        term, end = builder.term_starts[member], builder.term_starts[member + 1]
+        totals[0] = totals[1] = totals[2] = 0
+        for cell in range(feature.n_cells):
+            while term < end and builder.term_bins[term] == cell:
+                for plane in range(3):
+                    totals[plane] += own[plane][builder.term_codes[term]]
+                term += 1
+            for plane in range(3):
+                if plane < n_planes:
+                    code = plane * feature.n_cells + cell
+                    cells[code] = totals[plane] if is_empty else totals[plane] + cells[code]
 
 
 cdef void restore_zero_bin(

@@ -11,6 +11,7 @@
 #define has_avx2() IsProcessorFeaturePresent(PF_AVX2_INSTRUCTIONS_AVAILABLE)
 #define has_avx512() IsProcessorFeaturePresent(PF_AVX512F_INSTRUCTIONS_AVAILABLE)
 #define prefetch(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, address)
+#define prefetch_far(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_2, address)
 #define atomic_read(address) ReadAcquire64(address)
 #define atomic_write(address, value) WriteRelease64(address, value)
 #define atomic_add(address, value) InterlockedExchangeAdd64(address, value)
@@ -19,7 +20,9 @@
 #define release_openmp_threads() ((void)0)
 #else
 #include <sched.h>
-#define prefetch(address) __builtin_prefetch(address)
+/* Without the empty assembly, GCC deletes calls to a function that only prefetches. */
+#define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
+#define prefetch_far(address) do { __builtin_prefetch(address, 0, 2); __asm__ volatile(""); } while (0)
 #define atomic_read(address) __atomic_load_n(address, __ATOMIC_ACQUIRE)
 #define atomic_write(address, value) __atomic_store_n(address, value, __ATOMIC_RELEASE)
 #define atomic_add(address, value) __atomic_fetch_add(address, value, __ATOMIC_ACQ_REL)

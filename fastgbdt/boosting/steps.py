@@ -51,7 +51,11 @@ def leaf_values(
             )
         return rate * grown
     if settings.step == "line_search":
-        return rate * shard.loss.search_line(shard.scores, output, shard.loss.by_row(grown, shard.leaves)) * grown
+        return (
+            rate
+            * shard.loss.search_line(shard.scores, output, shard.loss.by_row(grown, shard.leaves))
+            * grown
+        )
     if settings.step == "newton" and loss.has_curvature:
         # Where the loss is nearly flat, Newton's step overshoots so far that no later tree can undo it.
         moves = np.minimum(np.maximum(rate * grown, -limit), limit)

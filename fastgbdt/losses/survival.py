@@ -97,7 +97,9 @@ class BoundCox(BoundLoss):
         if not has_events.any():
             return steps
         for sweep in range(_MOST_SWEEPS):
-            expected = self.totals(self._expected_events(scores[0] + self.by_row(steps, leaves)), leaves, n_nodes)
+            expected = self.totals(
+                self._expected_events(scores[0] + self.by_row(steps, leaves)), leaves, n_nodes
+            )
             moves = search.balance(expected, observed)
             if sweep > 0:
                 # Leaves without events have taken their bounded step. A move common to all changes nothing.
