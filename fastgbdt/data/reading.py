@@ -31,6 +31,10 @@ def _floor(number: float) -> float:
     return number // 1  # unlike math.floor, it takes NaN
 
 
+def _is_keyed(X: Any) -> bool:
+    return isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping)
+
+
 class Reader:
     """Matches a table's columns and categories to a schema's. Threads may share one."""
 
@@ -58,20 +62,25 @@ class Reader:
             if n_columns == self._n_columns and n_rows <= MAX_ROWS:
                 return Table(X, n_rows, n_columns)
         records = X if isinstance(X, list | tuple) else (X,)
-        is_keyed = bool(records) and isinstance(records[0], Mapping)
-        if is_keyed and (rows := _records.read_records(self._fields, records)) is not None:
+        if _is_keyed(X) and (rows := _records.read_records(self._fields, records)) is not None:
             return Table(rows, *rows.shape)
         source = open_source(X)
         if self.schema.absent_is_missing and isinstance(source.matrix, SparseMatrix):
             matrix = source.matrix._replace(absent_is_missing=True)
             source = open_table(Table(matrix, source.n_rows, source.n_columns))
-        is_named = is_keyed or (self._has_names and source.names is not None)
-        places = self._match_names(source) if is_named else self._match_positions(source, X)
+        places = self._match(source, X)
         if self.is_identity and source.matrix is not None and places == range(source.n_columns):
             return Table(source.matrix, source.n_rows, source.n_columns)
         if self.is_identity and source.numbers is not None and (arrays := source.numbers(places)):
             return Table(arrays, source.n_rows, self._n_columns)
         return self._read_features(source, places, n_threads)
+
+    def select(self, X: Any) -> Any:
+        """``X`` with only the schema's columns, in its order and under its names."""
+        source = open_source(X)
+        if source.names == (self._keys if self._has_names else None):
+            return X
+        return dict(zip(self._keys, map(source.column, self._match(source, X)), strict=True))
 
     def read_row(self, X: Any) -> NDArray[np.float64] | None:
         """The features of one row: a dict of single values, or an array or list that holds one row.
@@ -129,8 +138,12 @@ class Reader:
 
         return tuple(map(field, self.schema.features))
 
+    def _match(self, source: Source, X: Any) -> Sequence[int]:
+        """Where each of the schema's columns is in ``source``, which is ``X`` opened."""
+        is_named = _is_keyed(X) or (self._has_names and source.names is not None)
+        return self._match_names(source) if is_named else self._match_positions(source, X)
+
     def _match_names(self, source: Source) -> Sequence[int]:
-        """Where each of the schema's columns is in ``source``."""
         if source.names == self._keys:
             return range(self._n_columns)
         given = dict(zip(source.names or range(source.n_columns), range(source.n_columns), strict=True))

@@ -12,6 +12,7 @@ from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.progress import QUIET_SECONDS, ProgressBar, is_watched
 from fastgbdt.boosting.stopping import Deadline, EarlyStopping
 from fastgbdt.boosting.training import Callback, Training
+from fastgbdt.data.stored import StoredTable
 from fastgbdt.estimators import defaults
 from fastgbdt.estimators.calibration import calibrate
 from fastgbdt.estimators.defaults import PLAIN, Values, is_auto, make_settings, settle
@@ -92,6 +93,10 @@ class Procedure:
         training, stopping = self._begin(values, data, held)
         model = training.run([stopping, *self._watchers()])
         if held and training.validation_shard and self._has_intervals(values):
+            if self.validation:  # the user's rows may have spare columns, even the target
+                X, columns = held.X, model.schema.columns
+                X = X.narrowed(columns) if isinstance(X, StoredTable) else model.reader.select(X)
+                held = dataclasses.replace(held, X=X)
             scores = [training.validation_shard.scores]
             intervals = calibrate([held], scores, self.loss, training.settings, self.reducer, self.n_threads)
             model = dataclasses.replace(model, extras={**model.extras, **intervals})

@@ -131,6 +131,33 @@ def test_a_folder_gives_the_model_of_its_rows(tmp_path, case):
     assert streamed.score(path, **names) == streamed.score(features(TABLE), **values(TABLE, names))
 
 
+def test_intervals_use_only_the_columns_of_training(tmp_path):
+    X, X_val = (rows.select(["x", "late"]) for rows in (TABLE, NEW))
+    matrix = np.column_stack(X_val.columns)
+    path = write(tmp_path / "new", NEW, OTHERS, (0, 500))
+    expected, *others = (
+        GBDTRegressor(max_iter=3, early_stopping=True).fit(X, TABLE["y"], X_val=rows, y_val=NEW["y"])
+        for rows in (X_val, NEW.select(["y", "late", "x"]), matrix, path)
+    )
+    assert expected.predict_interval(X_val).shape == (len(NEW), 2)
+    assert all(same(other, expected) for other in others)
+
+
+def test_pairs_and_calendar_parts_come_from_files(tmp_path):
+    size = np.digitize(TABLE["x"], [-1, 1]).astype(str)
+    table = TABLE.select(["when", "level", "x", "y"]).append_column("size", pa.array(size))
+    pq.write_table(table, path := tmp_path / "rows.parquet")
+    derived = {"max_category_set": 2, "max_category_pairs": 1, "calendar_features": True}
+    streamed, expected = (
+        GBDTRegressor(max_iter=3, early_stopping=True, categorical_features=["level"], **derived)
+        for _ in "ab"
+    )
+    schema = streamed.fit(path, "y", X_val=path, y_val="y").model_.schema
+    assert schema.pairs
+    assert any(feature.calendar for feature in schema.features)
+    assert same(streamed, expected.fit(table.drop_columns("y"), table["y"], X_val=table, y_val=table["y"]))
+
+
 @pytest.mark.parametrize("early_stopping", [True, "auto"])
 def test_validation_rows_come_from_files_or_from_memory(tmp_path, early_stopping):
     names = {"y": "label", "sample_weight": "weight"}
