@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,31 +91,50 @@ def draw_positions(first_row: int, n_rows: int, share: float, key: int) -> Indic
 def _cut_batch(
     source: Source, features: Indices, sample: _Sample, max_bins: int, reducer: Reducer
 ) -> list[Floats]:
-    tallies = _merge(source.tallies(features, sample.rows, sample.weights), reducer)
+    """Shards divide the features among them, since merging and cutting costs as much as the whole sample."""
+    parts = _gather(source.tallies(features, sample.rows, sample.weights), reducer)
+    own = range(reducer.rank, len(features), reducer.n_shards)
+    tallies = {
+        i: _merge(each)
+        for i, each in enumerate(parts)
+        if i in own or all(len(values) <= max_bins for values, _ in each)
+    }
     least_masses = [sample.least_mass] * len(features)
-    few = [i for i, (values, _) in enumerate(tallies) if len(values) <= max_bins]
+    few = [i for i, (values, _) in tallies.items() if len(values) <= max_bins]
     if sample.least_mass and few:
         # A sample can miss a rare value, which deserves its bin as much as any.
         distinct = source.distinct(features[few], [tallies[i].values for i in few])
         heads = [values[: max_bins + 1] for values in distinct]
-        whole = _merge([Tally(values, np.ones(len(values), np.int64)) for values in heads], reducer)
-        for i, counted in zip(few, whole, strict=True):
+        whole = _gather([Tally(values, np.ones(len(values), np.int64)) for values in heads], reducer)
+        for i, counted in zip(few, map(_merge, whole), strict=True):
             if len(counted.values) <= max_bins:
                 tallies[i], least_masses[i] = counted, 0
-    return map_columns(
+    own_cuts = map_columns(
         lambda i: _binner.cut_points(tallies[i].values, tallies[i].masses, max_bins, least_masses[i]),
-        range(len(features)),
-        source.threads_for(sum(len(values) for values, _ in tallies) // 8),
+        own,
+        source.threads_for(sum(len(values) for values, _ in tallies.values()) // 8),
+    )
+    cuts = reducer.gather(own_cuts)
+    return [cuts[i % len(cuts)][i // len(cuts)] for i in range(len(features))]
+
+
+def _gather(tallies: list[Tally], reducer: Reducer) -> list[tuple[Tally, ...]]:
+    """For each feature, every shard's tally."""
+    return list(
+        zip(*reducer.gather(tallies if reducer.n_shards == 1 else [*map(_shrink, tallies)]), strict=True)
     )
 
 
-def _merge(tallies: list[Tally], reducer: Reducer) -> list[Tally]:
-    """Each feature's tally over all shards."""
-    if reducer.n_shards == 1:
-        return tallies
-    return [
-        tally(
-            np.concatenate([part.values for part in parts]), np.concatenate([part.masses for part in parts])
-        )
-        for parts in zip(*reducer.gather(tallies), strict=True)
-    ]
+def _shrink(part: Tally) -> Tally:
+    """The same numbers in the smallest types that hold them, often 5 bytes a value instead of 16."""
+    with np.errstate(over="ignore"):
+        narrow: NDArray[Any] = part.values.astype(np.float32)
+    values = narrow if np.array_equal(narrow, part.values) else part.values
+    return Tally(values, part.masses.astype(np.min_scalar_type(-part.masses.max(initial=0) - 1)))
+
+
+def _merge(parts: tuple[Tally, ...]) -> Tally:
+    if len(parts) == 1:
+        return parts[0]
+    values, masses = zip(*parts, strict=True)
+    return tally(np.concatenate(values, dtype=np.float64), np.concatenate(masses, dtype=np.int64))
