@@ -160,7 +160,7 @@ cdef class Team:
             return
         try:
             own = np.frombuffer(PyMemoryView_FromMemory(<char*>values, 8 * n, PyBUF_WRITE), dtype)
-            own[:] = np.max(self.reducer.gather(own.copy()), axis=0) if largest else self.reducer.sum(own)
+            self.reducer.reduce_in_place(np.maximum if largest else np.add, own)
         except BaseException as failure:
             self.failure, self.failed = failure, True
 

@@ -1,6 +1,7 @@
 """The client's part in a fit: place the rows, start a task on each worker, and watch them."""
 
 import contextlib
+import math
 import time
 import uuid
 import warnings
@@ -10,11 +11,12 @@ from typing import Any, TypeVar
 
 from distributed import Client, Future, get_client
 
+from fastgbdt import __version__
 from fastgbdt.callbacks import Callback, Checkpoint
-from fastgbdt.dask.hosting import Job, Report, no_rows
+from fastgbdt.dask.hosting import Job, no_rows
 from fastgbdt.dask.links import POLL_SECONDS, WorkerLostError
 from fastgbdt.dask.network import install_handler
-from fastgbdt.dask.news import Inbox, RelayedCheckpoint
+from fastgbdt.dask.news import Inbox, RelayedCheckpoint, Report
 from fastgbdt.dask.placement import Placed, Plan, place, plan_shards
 from fastgbdt.estimators.base import BaseGBDT, InitModel, read_callbacks
 from fastgbdt.estimators.inputs import Inputs, check_twins
@@ -133,7 +135,7 @@ def _launch(
             for name, futures in rows.futures.items()
         }
 
-    client.run(install_handler, workers=job.workers)
+    client.run(install_handler, __version__, workers=job.workers)
     shards: dict[str, dict[int, Any]] = {worker: {} for worker in job.workers}
     for rank, plan in enumerate(job.plans):
         shards[plan.worker][rank] = list(map(select, placed, (plan.training, plan.validation)))
@@ -145,17 +147,19 @@ def _launch(
 
 def _watch(client: Client, tasks: Mapping[str, Future], inbox: Inbox) -> list[Report]:
     """Pass news on until every worker has reported, or raise the error that ended the fit."""
-    reports: dict[str, Report] = {}
-    give_up = float("inf")
+    reports, give_up = inbox.reports, math.inf
     while len(reports) < len(tasks) and time.monotonic() < give_up:
-        waiting = {worker: task for worker, task in tasks.items() if worker not in reports}
         with contextlib.suppress(TimeoutError):
-            next(iter(waiting.values())).exception(POLL_SECONDS)  # waits
+            next(task for worker, task in tasks.items() if worker not in reports).exception(
+                POLL_SECONDS
+            )  # waits
+        present, ended = client.nthreads(), {worker for worker, task in tasks.items() if task.done()}
         inbox.read()
         # Dask would wait for ever for the worker that a task is bound to.
-        if lost := sorted(waiting.keys() - client.nthreads().keys()):
+        if lost := sorted(tasks.keys() - reports.keys() - present.keys()):
             raise WorkerLostError(f"The worker {lost[0]} left the cluster during the fit.")
-        reports |= {worker: task.result() for worker, task in waiting.items() if task.done()}
+        for worker in ended - reports.keys():
+            raise tasks[worker].exception() or WorkerLostError(f"Dask cancelled the fit's task on {worker}.")
         if any(report.loss_of_touch for report in reports.values()):
             give_up = min(give_up, time.monotonic() + GRACE_SECONDS)
     for report in reports.values():

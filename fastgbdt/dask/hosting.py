@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array
 import numpy as np
@@ -25,12 +25,6 @@ from fastgbdt.parallel.threads import count_threads
 Partitions = Mapping[str, Sequence[Any]]  # by the name of the argument
 
 
-class Report(NamedTuple):
-    outcome: Outcome | None = None  # only from the first shard's worker
-    warnings: Sequence[Warning] = ()
-    loss_of_touch: WorkerLostError | None = None  # often only the echo of another worker's error
-
-
 @dataclasses.dataclass
 class Job:
     """What is the same for every worker."""
@@ -47,20 +41,17 @@ class Job:
     def workers(self) -> list[str]:
         return list(dict.fromkeys(plan.worker for plan in self.plans))
 
-    def host(self, shards: Mapping[int, Sequence[Partitions]]) -> Report:
+    def host(self, shards: Mapping[int, Sequence[Partitions]]) -> None:
         """Fit on this worker's shards, given by rank, each as its training and validation partitions."""
         worker, caught = get_worker(), list[Warning]()
-        network = Network(
-            worker, worker.get_current_task(), self.name, self.workers, len(self.plans) - len(shards)
-        )
+        n_elsewhere = len(self.plans) - len(shards)
+        network = Network(worker, worker.get_current_task(), self.name, self.workers, n_elsewhere)
         secede()  # otherwise two fits could each hold a thread that the other waits for
         n_jobs = self.estimator.n_jobs
         n_threads = count_threads(worker.state.nthreads if n_jobs is None else n_jobs)
         sizes = {rank: sum(part.shape[0] for part in shard[0]["X"]) for rank, shard in shards.items()}
-        threads_a_row, post = (
-            n_threads / max(sum(sizes.values()), 1),
-            functools.partial(news.post, worker, self.name),
-        )
+        threads_a_row = n_threads / max(sum(sizes.values()), 1)
+        post = functools.partial(news.post, worker, self.name)
 
         def run(reducer: Reducer) -> Outcome:
             with news.catching_warnings(caught):
@@ -70,11 +61,13 @@ class Job:
         try:
             with network.connected():
                 outcomes = run_shards([run] * len(shards), list(shards), network, n_threads)
+            report = news.Report(outcomes[0] if 0 in shards else None, caught)
         except WorkerLostError as error:
-            return Report(loss_of_touch=error)
+            report = news.Report(loss_of_touch=error)
         except AbandonedError:
-            return Report()
-        return Report(outcomes[0] if 0 in shards else None, caught)
+            return
+        # Not as the task's result: if the worker then died, Dask would wait for it to compute that again.
+        post("file_report", worker.address, report)
 
     def _fit_shard(
         self, shard: Sequence[Partitions], reducer: Reducer, n_threads: int, post: news.Post

@@ -16,7 +16,7 @@ from distributed.comm import Comm
 from distributed.comm.tcp import TCP
 
 POLL_SECONDS = 0.1
-_LENGTH = struct.Struct("<Q")
+_LENGTHS = struct.Struct("<QQ")
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -29,7 +29,7 @@ class Link:
 
     def __init__(self, comm: Comm) -> None:
         self._comm, self._loop = comm, asyncio.get_running_loop()
-        self._inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     async def serve(self) -> None:
         """Do the event loop's part, for as long as it has one."""
@@ -39,10 +39,18 @@ class Link:
         self._inbox.put(None)
 
     def swap(self, value: Any, check: Callable[[], None]) -> Any:
-        """Send a value and return the other end's. ``check`` is called during a long wait, and may raise."""
-        return pickle.loads(self._swap_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), check))
+        """Send a value and return the other end's. ``check`` is called during a long wait, and may raise.
 
-    def _swap_bytes(self, message: bytes, check: Callable[[], None]) -> Any:
+        An array that is returned may share memory with the link, and lasts only until the next swap.
+        """
+        buffers: list[pickle.PickleBuffer] = []
+        is_array = isinstance(value, np.ndarray)
+        head = pickle.dumps(value, 5, buffer_callback=buffers.append if is_array else None)
+        head, body = self._swap_bytes(head, buffers[0].raw() if buffers else memoryview(b""), check)
+        return pickle.loads(head, buffers=[body])
+
+    def _swap_bytes(self, head: bytes, body: memoryview, check: Callable[[], None]) -> Any:
+        message = [head, bytes(body)]
         asyncio.run_coroutine_threadsafe(self._comm.write(message), self._loop).result()
         while True:
             with contextlib.suppress(queue.Empty):
@@ -71,16 +79,17 @@ class SocketLink(Link):
         comm.abort()  # closes only the stand-in
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket, selectors.EVENT_READ)
-        self._unsent = memoryview(b"")
+        self._unsent: list[memoryview] = []
+        self._buffer = bytearray()
 
     async def serve(self) -> None:
         pass
 
-    def _swap_bytes(self, message: bytes, check: Callable[[], None]) -> Any:
-        self._unsent = memoryview(_LENGTH.pack(len(message)) + message)
+    def _swap_bytes(self, head: bytes, body: memoryview, check: Callable[[], None]) -> Any:
+        self._unsent = [memoryview(_LENGTHS.pack(len(head), len(body)) + head), body]
         self._send()
-        (length,) = _LENGTH.unpack(self._receive(_LENGTH.size, check))
-        answer = self._receive(length, check)
+        head_size, body_size = _LENGTHS.unpack(self._receive(_LENGTHS.size, check))
+        answer = bytes(self._receive(head_size, check)), self._receive(body_size, check)
         while self._send():
             self._wait(selectors.EVENT_WRITE, check)
         return answer
@@ -89,12 +98,17 @@ class SocketLink(Link):
         """Send what the socket has room for, and say whether any is left."""
         with contextlib.suppress(*_NOT_READY):
             while self._unsent:
-                self._unsent = self._unsent[self._socket.send(self._unsent) :]
+                if part := self._unsent[0]:
+                    self._unsent[0] = part[self._socket.send(part) :]
+                else:
+                    del self._unsent[0]
         return bool(self._unsent)
 
     def _receive(self, n_bytes: int, check: Callable[[], None]) -> memoryview:
         """Go on sending meanwhile: two ends that both only send a long message would wait for ever."""
-        rest = whole = np.empty(n_bytes, np.uint8).data
+        if len(self._buffer) < n_bytes:
+            self._buffer = bytearray(n_bytes)
+        rest = whole = memoryview(self._buffer)[:n_bytes]
         while rest:
             try:
                 if not (n_received := self._socket.recv_into(rest)):

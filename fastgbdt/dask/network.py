@@ -10,8 +10,9 @@ from distributed import Worker
 from distributed.comm import Comm, connect
 from distributed.core import Status
 
+from fastgbdt import __version__
 from fastgbdt.dask.links import POLL_SECONDS, Link, WorkerLostError, make_link
-from fastgbdt.parallel.reducer import Elsewhere, Operation
+from fastgbdt.parallel.reducer import Elsewhere, Operation, accumulate
 
 HANDLER = "fastgbdt_link"
 REDIAL_SECONDS = 0.02
@@ -37,8 +38,10 @@ def find_partners(index: int, n_workers: int) -> tuple[int | None, list[int]]:
     ]
 
 
-def install_handler(dask_worker: Worker) -> None:
+def install_handler(version: str, dask_worker: Worker) -> None:
     """Let the worker answer other workers' calls, on the port that it listens on anyway."""
+    if version != __version__:
+        raise RuntimeError(f"The client has fastgbdt {version}, but {dask_worker.address} has {__version__}.")
 
     async def answer(comm: Comm, fit: str, caller: int) -> None:
         network = _networks.get((fit, dask_worker.address))
@@ -59,6 +62,7 @@ class Network(Elsewhere):
         self._worker, self._task_key, self._fit, self._addresses = worker, task_key, fit, addresses
         self._index = addresses.index(worker.address)
         self._pair, self._partners = find_partners(self._index, len(addresses))
+        self.neighbours = self._partners + ([] if self._pair is None else [self._pair])
         self._links: dict[int, Link] = {}
         self._arrivals: queue.SimpleQueue[tuple[int, OSError | None]] = queue.SimpleQueue()
         self._is_closed = False
@@ -69,9 +73,9 @@ class Network(Elsewhere):
             self._swap(self._pair, value)
             return self._swap(self._pair, None)
         if self._pair is not None:
-            value = operation(value, self._swap(self._pair, None))
+            value = accumulate(operation, value, self._swap(self._pair, None))
         for partner in self._partners:
-            value = operation(value, self._swap(partner, value))
+            value = accumulate(operation, value, self._swap(partner, value))
         if self._pair is not None:
             self._swap(self._pair, value)
         return value
@@ -99,13 +103,12 @@ class Network(Elsewhere):
     @contextlib.contextmanager
     def connected(self) -> Iterator[None]:
         """Link up with the partners. Leaving closes the links, which ends the fit on their side too."""
-        partners = self._partners + ([] if self._pair is None else [self._pair])
         _networks[self._fit, self._worker.address] = self
         try:
-            for partner in partners:
+            for partner in self.neighbours:
                 if partner < self._index:
                     self._worker.loop.add_callback(self._call, partner)
-            for _ in partners:
+            for _ in self.neighbours:
                 self._greet_next()
             yield
         finally:

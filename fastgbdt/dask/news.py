@@ -1,4 +1,4 @@
-"""What the workers tell the client during a fit: checkpoints, progress and warnings."""
+"""What the workers tell the client about a fit: checkpoints, progress, warnings and its outcome."""
 
 import contextlib
 import pickle
@@ -7,18 +7,25 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from distributed import Client, Queue, Worker
 from distributed.utils import sync
 
 from fastgbdt.callbacks import Callback, Checkpoint, Training
-from fastgbdt.estimators.procedure import show_progress
+from fastgbdt.dask.links import WorkerLostError
+from fastgbdt.estimators.procedure import Outcome, show_progress
 from fastgbdt.model import Model
 
 REPORT_SECONDS = 0.2
 
 Post = Callable[..., None]  # takes the name of a method of `Inbox`, and its arguments
+
+
+class Report(NamedTuple):
+    outcome: Outcome | None = None  # only from the first shard's worker
+    warnings: Sequence[Warning] = ()
+    loss_of_touch: WorkerLostError | None = None  # often only the echo of another worker's error
 
 
 def post(worker: Worker, queue: str, *message: Any) -> None:
@@ -32,6 +39,7 @@ class Inbox:
     def __init__(self, client: Client, name: str, callbacks: Sequence[Callback], verbose: Any) -> None:
         self._queue, self._callbacks = Queue(name, client), callbacks
         self._verbose, self._started = verbose, time.monotonic()
+        self.reports: dict[str, Report] = {}  # by worker
         self._bars: list[Callback] = []
         self.shows_progress = bool(show_progress("", verbose, self._started))
 
@@ -45,6 +53,9 @@ class Inbox:
         finally:
             self.end_bar()
             self._queue.close()
+
+    def file_report(self, worker: str, report: Report) -> None:
+        self.reports[worker] = report
 
     def save(self, position: int, model: Model) -> None:
         cast(Checkpoint, self._callbacks[position]).write(model)

@@ -41,8 +41,14 @@ class Reducer:
         return self.reduce(np.maximum, values)
 
     def reduce(self, operation: np.ufunc, values: NDArray[A]) -> NDArray[A]:
-        """Every shard's array combined, in any order. A subclass may do better than to gather them all."""
-        return values if self.n_shards == 1 else functools.reduce(operation, self.gather(values.copy()))
+        """Every shard's array combined, in any order."""
+        if self.n_shards > 1:
+            self.reduce_in_place(operation, values := values.copy())
+        return values
+
+    def reduce_in_place(self, operation: np.ufunc, values: NDArray[A]) -> None:
+        """As ``reduce``, for a contiguous array. A subclass may do better than to gather them all."""
+        values[...] = functools.reduce(operation, self.gather(values.copy()))
 
     def any(self, condition: bool | np.bool_) -> bool:
         """Whether the condition holds on any shard."""
@@ -88,13 +94,18 @@ class Reducer:
 ALONE = Reducer()
 
 
+def accumulate(operation: Operation, total: Any, value: Any) -> Any:
+    """In place for arrays: under Dask's malloc settings, a new histogram costs more than sending one."""
+    return operation(total, value, out=total) if isinstance(operation, np.ufunc) else operation(total, value)
+
+
 class Elsewhere:
     """The shards that other processes hold. This base class stands for none."""
 
     n_shards = 0
 
     def combine(self, operation: Operation, value: Any) -> Any:
-        """``value`` combined with that of every other process."""
+        """``value`` combined with that of every other process. An array lasts only until the next call."""
         return value
 
 
@@ -124,8 +135,12 @@ class _Meeting:
         self._offers.clear()
         if any(other is not operation for other in others):
             raise RuntimeError("The shards are out of step: each must make the same calls to its Reducer.")
-        if operation:
-            self._result = self._elsewhere.combine(operation, functools.reduce(operation, values))
+        if operation is None:
+            return
+        own_total = functools.reduce(functools.partial(accumulate, operation), values)
+        self._result = self._elsewhere.combine(operation, own_total)
+        for value in values if isinstance(operation, np.ufunc) else ():
+            value[...] = self._result
 
 
 class _ThreadReducer(Reducer):
@@ -136,8 +151,8 @@ class _ThreadReducer(Reducer):
         by_rank = self._meeting.attend(operator.or_, {self.rank: value})
         return [by_rank[rank] for rank in range(self.n_shards)]
 
-    def reduce(self, operation: np.ufunc, values: NDArray[A]) -> NDArray[A]:
-        return values if self.n_shards == 1 else np.array(self._meeting.attend(operation, values))
+    def reduce_in_place(self, operation: np.ufunc, values: NDArray[A]) -> None:
+        self._meeting.attend(operation, values)
 
 
 def run_shards(

@@ -4,6 +4,8 @@ import _thread
 import contextlib
 import itertools
 import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -232,6 +234,20 @@ def test_bad_input_is_named(client, arguments, error, message):
     with pytest.raises(error, match=message):
         fit(estimator, client=client, **{"X": lazy(X), "y": y} | arguments)
     assert not hasattr(estimator, "model_")
+
+
+def test_without_dask_the_error_says_what_to_install():
+    code = "import sys; sys.modules['distributed'] = None; import fastgbdt.dask"
+    assert (
+        'pip install ".[dask]"'
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )
+
+
+def test_workers_with_another_version_are_refused(client, monkeypatch):
+    monkeypatch.setattr("fastgbdt.dask.fitting.__version__", "0.0")
+    with pytest.raises(RuntimeError, match=r"client has fastgbdt 0\.0,"):
+        fit(GBDTRegressor(**SMALL), lazy(X), y, client)
 
 
 def test_two_fits_at_once(client):

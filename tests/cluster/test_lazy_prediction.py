@@ -68,3 +68,9 @@ def test_a_named_offset_and_predictions_as_a_new_column():
 def test_wrong_columns_are_refused_at_once():
     with pytest.raises(ValueError, match="kind"):
         GBDTRegressor(**SMALL).fit(FRAME, POSITIVE).predict(as_lazy(FRAME[["a", "b", "c"]]))
+
+
+@pytest.mark.parametrize("table", [X, FRAME], ids=["array", "frame"])
+def test_an_ordinary_fit_does_not_fetch_the_rows(table):
+    with pytest.raises(TypeError, match=r"fastgbdt\.dask\.fit"):
+        GBDTRegressor().fit(as_lazy(table), POSITIVE)

@@ -45,3 +45,8 @@ def test_a_container_quota_is_read(text, cores, tmp_path, monkeypatch):
     (tmp_path / "cpu.max").write_text(text)
     monkeypatch.setattr(threads, "_QUOTA_FILES", [[tmp_path / "absent"], [tmp_path / "cpu.max"]])
     assert threads._container_quota.__wrapped__() == cores
+
+
+def test_shards_that_make_different_calls_get_an_error():
+    with pytest.raises(RuntimeError, match="out of step"):
+        run_shards([lambda reducer: reducer.gather(1), lambda reducer: None])
