@@ -53,6 +53,7 @@ nav:
       - defaults.md
       - training.md
       - boosting.md
+      - dask.md
       - large-data.md
   - Use a model:
       - explaining.md
