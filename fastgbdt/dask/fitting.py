@@ -149,10 +149,9 @@ def _watch(client: Client, tasks: Mapping[str, Future], inbox: Inbox) -> list[Re
     """Pass news on until every worker has reported, or raise the error that ended the fit."""
     reports, give_up = inbox.reports, math.inf
     while len(reports) < len(tasks) and time.monotonic() < give_up:
+        awaited = next(task for worker, task in tasks.items() if worker not in reports)
         with contextlib.suppress(TimeoutError):
-            next(task for worker, task in tasks.items() if worker not in reports).exception(
-                POLL_SECONDS
-            )  # waits
+            awaited.exception(POLL_SECONDS)
         present, ended = client.nthreads(), {worker for worker, task in tasks.items() if task.done()}
         inbox.read()
         # Dask would wait for ever for the worker that a task is bound to.

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -85,12 +86,10 @@ class Job:
         try:
             return estimator._fit(inputs, twins, callbacks, self.init_model, reducer, progress)
         except ValueError as error:
-            plan = self.plans[reducer.rank]
-            first = (
-                plan.validation if "_val" in str(error) or "validation rows" in str(error) else plan.training
-            ).start
-            if first:
-                error.add_note(f"A row's number counts from the start of partition {first}.")
+            plan, message = self.plans[reducer.rank], str(error)
+            partitions = plan.validation if re.search(r"_val\b|validation rows", message) else plan.training
+            if re.search(r"row \d", message):
+                error.add_note(f"The row's number counts from the start of partition {partitions.start}.")
             raise
 
 
