@@ -30,6 +30,3 @@ class Ranker:
 def fill_bins(
     edges: Ranker, out: NDArray[np.uint8 | np.uint16], start: int, stop: int, n_threads: int
 ) -> None: ...
-def find_strangers(
-    ranker: Ranker, known: NDArray[np.float64], n_rows: int, n_threads: int
-) -> NDArray[np.bool_]: ...

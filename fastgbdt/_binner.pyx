@@ -160,10 +160,8 @@ cdef class Ranker:
         return self.starts[self.features[i] + 1] - self.starts[self.features[i]]
 
 
-cdef void rank_block(
-    Ranker ranker, Py_ssize_t i, Py_ssize_t start, Py_ssize_t n, double* values, bin_t* ranks
-) noexcept nogil:
-    """Read a block of feature `i` into `values`, and rank them."""
+cdef void rank_block(Ranker ranker, Py_ssize_t i, Py_ssize_t start, Py_ssize_t n, bin_t* ranks) noexcept nogil:
+    cdef double values[BLOCK]
     cdef uint8_t found[BLOCK]
     cdef uint8_t ordered[BLOCK]
     cdef Py_ssize_t tile, j, k
@@ -174,7 +172,7 @@ cdef void rank_block(
             ranks[j] = <bin_t>min(search(ranker.trees[i], ranker.depths[i], values[j]), n_points)
         return
     for tile in range((n + TILE - 1) // TILE):
-        search_tile(ranker.trees[i], ranker.depths[i], values + tile * TILE, <Mask*>(found + tile * TILE))
+        search_tile(ranker.trees[i], ranker.depths[i], &values[tile * TILE], <Mask*>(found + tile * TILE))
     for tile in range((n + TILE - 1) // TILE):
         for j in range(8):
             for k in range(8):
@@ -184,10 +182,9 @@ cdef void rank_block(
 
 
 cdef void bin_block(Ranker ranker, Py_ssize_t start, Py_ssize_t n, bin_t* out, Py_ssize_t stride) noexcept nogil:
-    cdef double values[BLOCK]
     cdef Py_ssize_t i
     for i in range(ranker.features.shape[0]):
-        rank_block(ranker, i, start, n, values, out + i * stride + start)
+        rank_block(ranker, i, start, n, out + i * stride + start)
 
 
 def fill_bins(Ranker edges, bin_t[:, ::1] out, Py_ssize_t start, Py_ssize_t stop, int n_threads):
@@ -196,34 +193,3 @@ def fill_bins(Ranker edges, bin_t[:, ::1] out, Py_ssize_t start, Py_ssize_t stop
     for block in prange(n_blocks, nogil=True, num_threads=n_threads, schedule="guided"):
         first = start + block * BLOCK
         bin_block(edges, first, min(BLOCK, stop - first), &out[0, 0], out.shape[1])
-
-
-cdef void check_block(
-    Ranker ranker, const double* known, Py_ssize_t start, Py_ssize_t n, uint8_t* found
-) noexcept nogil:
-    cdef double values[BLOCK]
-    cdef uint16_t ranks[BLOCK]
-    cdef const double* own
-    cdef Py_ssize_t i, j
-    cdef bint has_stranger
-    for i in range(ranker.features.shape[0]):
-        if not found[i]:
-            rank_block(ranker, i, start, n, values, &ranks[0])
-            own, has_stranger = known + ranker.starts[ranker.features[i]], False
-            for j in range(n):
-                has_stranger |= (own[ranks[j]] != values[j]) & (values[j] == values[j])
-            if has_stranger:
-                found[i] = True
-
-
-def find_strangers(Ranker ranker, const double[::1] known, Py_ssize_t n_rows, int n_threads):
-    """For each of the ranker's features, whether it holds a number that is not among its points.
-
-    `known` holds those points, and one more number after the last.
-    """
-    result = np.zeros(ranker.features.shape[0], np.uint8)
-    cdef uint8_t[::1] found = result
-    cdef Py_ssize_t block
-    for block in prange((n_rows + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads, schedule="guided"):
-        check_block(ranker, &known[0], block * BLOCK, min(BLOCK, n_rows - block * BLOCK), &found[0])
-    return result.view(bool)

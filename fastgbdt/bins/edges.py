@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _binner, _random
-from fastgbdt.bins.sources import Floats, Indices, Masses, Source, Tally, map_columns, starts_of, tally
+from fastgbdt.bins.sources import (
+    Floats,
+    Indices,
+    Masses,
+    Source,
+    Tally,
+    join_few,
+    map_columns,
+    starts_of,
+    tally,
+)
 from fastgbdt.data.schema import Schema
 from fastgbdt.parallel.reducer import Reducer
 
@@ -52,13 +62,24 @@ def find_binning(
     stored = reducer.sum(source.stored)
     may_split = stored >= least_count
     cuts = [np.arange(0.5, n - 1) if n else np.empty(0) for n in n_categories.tolist()]
-    sample = _draw_sample(source.n_rows, weights, key, reducer)
     numeric = np.flatnonzero(may_split & (n_categories == 0)).astype(np.int32)
-    batch_size = int(max(reducer.gather(source.sampled_values)) / max(stored.clip(max=SAMPLE_ROWS).mean(), 1))
-    for start in range(0, len(numeric), batch_size):
-        batch = numeric[start : start + batch_size]
-        for feature, points in zip(batch, _cut_batch(source, batch, sample, max_bins, reducer), strict=True):
-            cuts[feature] = points
+    many_valued = []
+    # A sample can miss a rare value, which deserves its bin as much as any.
+    for feature, *parts in zip(numeric, *reducer.gather(source.few_values(numeric, max_bins)), strict=True):
+        if (values := join_few(parts, max_bins)) is None:
+            many_valued.append(feature)
+        else:
+            cuts[feature] = _binner.cut_points(values, np.ones(len(values), np.int64), max_bins, 0)
+    if many_valued:
+        sample = _draw_sample(source.n_rows, weights, key, reducer)
+        sampled = stored[many_valued].clip(max=SAMPLE_ROWS).mean()
+        batch_size = int(max(reducer.gather(source.sampled_values)) / max(sampled, 1))
+        for start in range(0, len(many_valued), batch_size):
+            batch = np.array(many_valued[start : start + batch_size], np.int32)
+            for feature, points in zip(
+                batch, _cut_batch(source, batch, sample, max_bins, reducer), strict=True
+            ):
+                cuts[feature] = points
     edge_starts = starts_of([len(points) + 1 for points in cuts])
     edges = np.insert(np.concatenate(cuts), edge_starts[1:] - np.arange(1, len(cuts) + 1), np.inf)
     return Binning(edges, edge_starts, n_categories > 0, may_split)
@@ -92,37 +113,16 @@ def _cut_batch(
     source: Source, features: Indices, sample: _Sample, max_bins: int, reducer: Reducer
 ) -> list[Floats]:
     """Shards divide the features among them, since merging and cutting costs as much as the whole sample."""
-    parts = _gather(source.tallies(features, sample.rows, sample.weights), reducer)
-    own = range(reducer.rank, len(features), reducer.n_shards)
-    tallies = {
-        i: _merge(each)
-        for i, each in enumerate(parts)
-        if i in own or all(len(values) <= max_bins for values, _ in each)
-    }
-    least_masses = [sample.least_mass] * len(features)
-    few = [i for i, (values, _) in tallies.items() if len(values) <= max_bins]
-    if sample.least_mass and few:
-        # A sample can miss a rare value, which deserves its bin as much as any.
-        distinct = source.distinct(features[few], [tallies[i].values for i in few])
-        heads = [values[: max_bins + 1] for values in distinct]
-        whole = _gather([Tally(values, np.ones(len(values), np.int64)) for values in heads], reducer)
-        for i, counted in zip(few, map(_merge, whole), strict=True):
-            if len(counted.values) <= max_bins:
-                tallies[i], least_masses[i] = counted, 0
+    tallies = source.tallies(features, sample.rows, sample.weights)
+    by_shard = reducer.gather(tallies if reducer.n_shards == 1 else [*map(_shrink, tallies)])
+    own = [*map(_merge, [*zip(*by_shard, strict=True)][reducer.rank :: reducer.n_shards])]
     own_cuts = map_columns(
-        lambda i: _binner.cut_points(tallies[i].values, tallies[i].masses, max_bins, least_masses[i]),
+        lambda merged: _binner.cut_points(merged.values, merged.masses, max_bins, sample.least_mass),
         own,
-        source.threads_for(sum(len(values) for values, _ in tallies.values()) // 8),
+        source.threads_for(sum(len(values) for values, _ in own) // 8),
     )
     cuts = reducer.gather(own_cuts)
     return [cuts[i % len(cuts)][i // len(cuts)] for i in range(len(features))]
-
-
-def _gather(tallies: list[Tally], reducer: Reducer) -> list[tuple[Tally, ...]]:
-    """For each feature, every shard's tally."""
-    return list(
-        zip(*reducer.gather(tallies if reducer.n_shards == 1 else [*map(_shrink, tallies)]), strict=True)
-    )
 
 
 def _shrink(part: Tally) -> Tally:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt import _binner
+from fastgbdt import _binner, _census
 from fastgbdt._columns import Columns
 from fastgbdt.data.table import SparseMatrix, Table
 
@@ -39,6 +39,15 @@ def tally(values: Floats, weights: Masses | None, room: Masses | None = None) ->
         order = np.argsort(values)
         values[:], weights = values[order], weights[order]
     return Tally(*_binner.tally(values, weights, np.empty(len(values), np.int64) if room is None else room))
+
+
+def join_few(parts: Sequence[Floats | None], limit: int) -> Floats | None:
+    """What ``few_values`` would give for the parts' rows together."""
+    known = [part for part in parts if part is not None]
+    if len(known) < len(parts):
+        return None
+    values = np.unique(np.concatenate(known)) if len(known) > 1 else known[0]
+    return values if len(values) <= limit else None
 
 
 def starts_of(sizes: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
@@ -89,19 +98,10 @@ class DenseSource:
         """Write the values in some of the table's rows to ``out``, shaped (features, rows)."""
         _binner.gather(self.columns, features, rows, self.threads_for(out.size), out)
 
-    def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
-        """Each feature's distinct values in all rows, given those that a sample showed."""
-        padded = [values if len(values) else np.array([np.nan]) for values in known]
-        sizes = np.zeros(len(self.stored), np.int64)
-        sizes[features] = [len(values) for values in padded]
-        points = np.concatenate([*padded, [np.nan]])
-        ranker = _binner.Ranker(self.columns, features, self.rows, points, starts_of(sizes))
-        found = _binner.find_strangers(ranker, points, self.n_rows, self.n_threads)
-        every_row = np.arange(self.n_rows if found.any() else 0, dtype=np.int32)
-        return [
-            self.tallies(features[i : i + 1], every_row, None)[0].values if found[i] else known[i]
-            for i in range(len(features))
-        ]
+    def few_values(self, features: Indices, limit: int) -> list[Floats | None]:
+        """Each feature's distinct numbers in order, or None if it has more than ``limit``."""
+        n_threads = self.threads_for(len(features) * self.n_rows)
+        return _census.few_values(self.columns, features, self.rows, limit, n_threads)
 
     def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
         """Write the features' bins to ``out``, shaped (features, rows)."""
@@ -133,10 +133,16 @@ class StreamedSource(DenseSource):
             batch.gather(features, batch.rows, values)
             out[:, place] = values
 
-    def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
-        for _, batch in self._batches(features, self.rows):
-            found = zip(known, batch.distinct(features, known), strict=True)
-            known = [old if new is old else np.union1d(old, new) for old, new in found]
+    def few_values(self, features: Indices, limit: int) -> list[Floats | None]:
+        known: list[Floats | None] = [np.empty(0)] * len(features)
+        # The first rows rule most columns out, and only the rest need a pass.
+        for n_rows in (4 * limit, self.n_rows):
+            few = [i for i, values in enumerate(known) if values is not None]
+            for place, batch in self._batches(features[few], self.rows) if few else ():
+                for i, values in zip(few, batch.few_values(features[few], limit), strict=True):
+                    known[i] = join_few([known[i], values], limit)
+                if place.stop > n_rows:
+                    break
         return known
 
     def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
@@ -182,13 +188,12 @@ class SparseSource:
 
         return [tally_with_zeros(feature) for feature in features.tolist()]
 
-    def distinct(self, features: Indices, known: list[Floats]) -> list[Floats]:
-        return [
-            tally(
-                np.append(self.entries(feature)[1], [0.0][: self.n_rows - self.stored[feature]]), None
-            ).values
-            for feature in features.tolist()
-        ]
+    def few_values(self, features: Indices, limit: int) -> list[Floats | None]:
+        def of_feature(feature: int) -> Floats | None:
+            values = np.append(self.entries(feature)[1], [0.0][: self.n_rows - self.stored[feature]])
+            return distinct if len(distinct := tally(values, None).values) <= limit else None
+
+        return [of_feature(feature) for feature in features.tolist()]
 
     def entry_bins(
         self, feature: int, edges: Floats, edge_starts: Masses

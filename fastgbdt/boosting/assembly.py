@@ -13,7 +13,7 @@ from fastgbdt.boosting.shard import Floats, Tree
 from fastgbdt.trees.forest import LEAF, NODE, Forest
 
 # Converting many trees at once spreads NumPy's fixed costs; until then they take three times the memory.
-MOST_WAITING_NODES = 100_000
+MOST_WAITING_NODES = 8000
 
 
 def empty_forest(baseline: Floats) -> Forest:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from fastgbdt import _math, links
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, real_option
 from fastgbdt.losses.target import Floats, Labels, Target
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import ALONE, Reducer
 
 # A target that is all 0 starts from this mean, which keeps its score finite.
 _LEAST_MEAN = 1e-15
@@ -59,11 +57,19 @@ class GammaLoss(TweedieLoss):
 
 class _BoundTweedie(BoundFormula):
     def hessian_unit(self) -> float:
-        return self.mean_hessian()
+        return self._condensed().mean_hessian()
+
+    def _condensed(self) -> BoundLoss:
+        """Derivatives are linear in y, so at a constant score, one row of its mean stands for all."""
+        if self.target.offset is not None:
+            return self
+        means = np.array([[self.mean(y)] for y in self.y])
+        return self.loss.bind(Target(means if len(means) > 1 else means[0]), ALONE, 1)
 
     def baseline(self) -> Floats:
         has_positive = [self.largest(y) > 0 for y in self.y]
-        return np.where(has_positive, super().baseline(), _math.log(_LEAST_MEAN))
+        condensed = self._condensed()
+        return np.where(has_positive, condensed.search_root(condensed.offset()), _math.log(_LEAST_MEAN))
 
     def search_leaves(self, scores: Floats, output: int, leaves: Labels, n_nodes: int) -> Floats:
         # The gradient is mean^(2 - p) - y mean^(1 - p), so a step multiplies its parts' ratio by exp(step).
