@@ -154,7 +154,7 @@ class BoundLoss:
             return self.totals(np.multiply(first, second, out=terms), None, 1)
 
         def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
-            gradient, hessian = derivatives(np.multiply(unit, steps[0], out=terms))
+            gradient, hessian = derivatives(steps[0] * unit)
             return dot(gradient, unit), None if hessian is None else dot(hessian, squares)
 
         return float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0])
