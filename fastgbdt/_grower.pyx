@@ -7,10 +7,11 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
+from fastgbdt._cells cimport Column, Strip
 from fastgbdt._chooser cimport FeatureChooser
 from fastgbdt._frontier cimport Frontier
 from fastgbdt._gradients cimport Gradients
-from fastgbdt._histogram cimport Column, HistogramBuilder, Strip, restore_zero_bin, subtract
+from fastgbdt._histogram cimport HistogramBuilder
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
 from fastgbdt._rounding cimport (
@@ -26,6 +27,7 @@ from fastgbdt._rounding cimport (
     clarity,
     words_in,
 )
+from fastgbdt._running_sums cimport restore_zero_bin, subtract
 from fastgbdt._splitter cimport Rules, is_better, search_feature, set_child_values, set_root_value, set_values
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, nodes_of, rest_of

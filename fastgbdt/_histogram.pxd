@@ -1,30 +1,11 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from fastgbdt._cells cimport Column, Strip
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
 from fastgbdt._rounding cimport Packing
-from fastgbdt._simd cimport LANES, f64v
 from fastgbdt._team cimport Team
-from fastgbdt._tree cimport Feature, Sums
-
-
-cdef struct Column:
-    # What one addition a row fills: a feature, or a bundle of them.
-    int32_t first_cell  # among its tile's packed cells
-    int32_t n_cells
-    int32_t first_member
-    int32_t n_members
-    int32_t crowd  # the most rows of one segment that can share a cell
-
-
-cdef struct Strip:
-    # A tile, or some of its columns.
-    const uint8_t* codes
-    const int64_t* row_starts  # NULL unless sparse
-    Py_ssize_t row_bytes
-    int first_column
-    int n_columns
-    int tile
+from fastgbdt._tree cimport Feature
 
 
 cdef class HistogramBuilder:
@@ -68,14 +49,3 @@ cdef class HistogramBuilder:
     ) noexcept nogil
     cdef void add_block(self, const Strip* strip, int32_t* rows, Py_ssize_t n, int thread) noexcept nogil
     cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil
-
-
-cdef void restore_zero_bin(
-    const Feature* feature, const double* cells, int n_planes, const Sums* total, double* out
-) noexcept nogil
-
-
-cdef inline void subtract(double* cells, const double* sibling, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n // LANES):
-        (<f64v*>cells)[i] -= (<const f64v*>sibling)[i]

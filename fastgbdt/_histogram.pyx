@@ -1,163 +1,24 @@
 """Build a node's histogram: for every feature, running sums over its bins.
 
-A row is added to a packed integer cell with one instruction for each column. Cells are then flushed into
-float64 running sums, which hold whole numbers below 2^53 and so add and subtract exactly.
-
-The trees of one round share a root, so up to four are built at once, in cells of 32 bytes: in 1.5 times
-the time of one.
+Rows are added to packed integer cells, which are flushed into the running sums before any can overflow.
+The trees of one round share a root, so up to four are built at once, in 1.5 times the time of one.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
+from fastgbdt._cells cimport AHEAD, BYTE_CELLS, Column, Strip, add_byte_rows, add_short_rows, add_sparse_rows, cell_t
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition, span_of
-from fastgbdt._platform cimport prefetch, prefetch_far
-from fastgbdt._rounding cimport (
-    COUNT_BITS,
-    COUNTED,
-    JOINT_WORDS,
-    MOST_ROWS_IN_CELL,
-    NARROW,
-    NARROW_GRADIENT_SHIFT,
-    WIDE,
-    Layout,
-    Packing,
-    words_in,
-)
-from fastgbdt._simd cimport (
-    LANES,
-    add_pair,
-    add_quad,
-    choose,
-    even_lanes,
-    f64v,
-    i64v,
-    is_below,
-    lane_bits,
-    lane_doubles,
-    lane_numbers,
-    last_lane,
-    odd_lanes,
-    pair,
-    quad,
-    running_sum,
-    running_total,
-    shift_down,
-    splat,
-)
-from fastgbdt._tree cimport Feature, Sums
+from fastgbdt._rounding cimport JOINT_WORDS, MOST_ROWS_IN_CELL, WIDE, Layout, Packing, words_in
+from fastgbdt._running_sums cimport FIRST, LATER, ONLY, Fill, unpack
+from fastgbdt._simd cimport LANES, f64v, i64v, lane_bits, pair, quad, splat
+from fastgbdt._tree cimport Feature
 
 cdef enum:
-    # Cells for a column of bytes. A fixed number makes each column's offset a constant, which is a sixth
-    # faster; at 256, all columns' low bins would share cache sets.
-    BYTE_CELLS = 264
-    AHEAD = 72  # rows; one that is not prefetched takes ten times as long
-    NEAR = 10
     FLUSHED = 1 << 30  # in a column's load: its sums are no longer empty
 
 BYTE_COLUMN_CELLS = BYTE_CELLS
-
-cdef enum Fill:
-    ONLY  # the node's rows would fit in one cell, so its words are summed before their fields are parted
-    FIRST
-    LATER  # the running sums are added to
-
-ctypedef fused cell_t:
-    int64_t
-    pair
-    quad
-
-
-cdef inline void add(cell_t* cell, cell_t word) noexcept nogil:
-    if cell_t is pair:
-        add_pair(cell, word)
-    elif cell_t is quad:
-        add_quad(cell, word)
-    else:
-        cell[0] += word
-
-
-cdef inline void add_some(cell_t** cells, const uint8_t** codes, cell_t word, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        add(cells[0] + i * BYTE_CELLS + codes[0][i], word)
-    cells[0] += n * BYTE_CELLS
-    codes[0] += n
-
-
-cdef inline void prefetch_row(const Strip* strip, Py_ssize_t row, const cell_t* words, bint is_far) noexcept nogil:
-    cdef const uint8_t* codes = strip.codes + row * strip.row_bytes
-    if is_far:
-        prefetch_far(codes)
-        prefetch_far(codes + strip.n_columns - 1)
-        prefetch_far(words + row)
-    else:
-        prefetch(codes)
-        prefetch(codes + strip.n_columns - 1)
-        prefetch(words + row)
-
-
-cdef inline void prefetch_rows(const Strip* strip, const int32_t* rows, const cell_t* words) noexcept nogil:
-    """Many cells would push a row out of the first cache while it waits its turn, so it comes in two steps."""
-    cdef bint has_many_cells = strip.n_columns * sizeof(cell_t) > 128
-    prefetch_row(strip, rows[AHEAD], words, has_many_cells)
-    if has_many_cells:
-        prefetch_row(strip, rows[NEAR], words, False)
-
-
-cdef void add_byte_rows(
-    Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* first_cell
-) noexcept nogil:
-    cdef const uint8_t* codes
-    cdef cell_t* cells
-    cdef cell_t word
-    cdef Py_ssize_t i
-    for i in range(min(n, AHEAD)):
-        prefetch_row(&strip, rows[i], words, False)
-    for i in range(n):
-        prefetch_rows(&strip, rows + i, words)
-        codes, word, cells = strip.codes + rows[i] * strip.row_bytes, words[rows[i]], first_cell
-        # Runs of constant length unroll fully. A strip has at most 32 columns.
-        if strip.n_columns & 32:
-            add_some(&cells, &codes, word, 16)
-        if strip.n_columns & 48:
-            add_some(&cells, &codes, word, 16)
-        if strip.n_columns & 8:
-            add_some(&cells, &codes, word, 8)
-        if strip.n_columns & 4:
-            add_some(&cells, &codes, word, 4)
-        if strip.n_columns & 2:
-            add_some(&cells, &codes, word, 2)
-        if strip.n_columns & 1:
-            add_some(&cells, &codes, word, 1)
-
-
-cdef void add_short_rows(
-    Strip strip, const Column* columns, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
-) noexcept nogil:
-    cdef const uint16_t* codes
-    cdef cell_t word
-    cdef Py_ssize_t i, j
-    for i in range(n):
-        prefetch_rows(&strip, rows + i, words)
-        codes, word = <const uint16_t*>(strip.codes + rows[i] * strip.row_bytes), words[rows[i]]
-        for j in range(strip.n_columns):
-            add(cells + columns[j].first_cell + codes[j], word)
-
-
-cdef void add_sparse_rows(
-    Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
-) noexcept nogil:
-    cdef const uint32_t* entries = <const uint32_t*>strip.codes
-    cdef cell_t word
-    cdef Py_ssize_t i, j
-    for i in range(n):
-        prefetch(strip.row_starts + rows[i + AHEAD])
-        prefetch(entries + strip.row_starts[rows[i + AHEAD // 2]])
-        word = words[rows[i]]
-        for j in range(strip.row_starts[rows[i]], strip.row_starts[rows[i] + 1]):
-            add(cells + entries[j], word)
 
 
 cdef inline void add_strip_rows(
@@ -170,70 +31,6 @@ cdef inline void add_strip_rows(
         add_byte_rows(strip[0], rows, n, words, cells + columns.first_cell)
     else:
         add_short_rows(strip[0], columns, rows, n, words, cells)
-
-
-cdef inline f64v as_doubles(i64v field, double bias) noexcept nogil:
-    """`field` - `bias`, for fields below 2^52: they are the low bits of 2^52 + `field`."""
-    return lane_doubles(field | <int64_t>0x4330000000000000ULL) - (4503599627370496.0 + bias)
-
-
-cdef inline void extend(f64v* sums, f64v values, f64v* carry, Fill fill) noexcept nogil:
-    if fill != ONLY:
-        values = running_sum(values)
-        values, carry[0] = values + carry[0], carry[0] + last_lane(values)
-    sums[0] = values + sums[0] if fill == LATER else values
-
-
-cdef inline i64v extend_words(i64v words, i64v* carry) noexcept nogil:
-    words = running_total(words)
-    words, carry[0] = words + carry[0], carry[0] + lane_bits(last_lane(lane_doubles(words)))
-    return words
-
-
-cdef inline void unpack_as(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
-    """Empty `n` vectors of packed cells into planes of running sums."""
-    cdef int shift = NARROW_GRADIENT_SHIFT if layout == NARROW else COUNT_BITS
-    cdef int64_t hessian_mask = (1LL << (NARROW_GRADIENT_SHIFT - COUNT_BITS)) - 1
-    cdef f64v gradient = splat(0), hessian = splat(0), count = splat(0)
-    cdef i64v word, second, zero = lane_bits(splat(0)), word_carry = zero, second_carry = zero
-    cdef Py_ssize_t i
-    for i in range(n):
-        if layout == WIDE:
-            word, second = even_lanes(cells[2 * i], cells[2 * i + 1]), odd_lanes(cells[2 * i], cells[2 * i + 1])
-            cells[2 * i], cells[2 * i + 1] = zero, zero
-        else:
-            word, second = cells[i], zero
-            cells[i] = zero
-        if fill == ONLY:
-            word, second = extend_words(word, &word_carry), extend_words(second, &second_carry)
-        if layout == NARROW:
-            second = shift_down(word, COUNT_BITS) & hessian_mask
-        # Flipping the sign bit biases the gradient, so that it needs no signed shift, which AVX2 lacks.
-        extend(
-            out + i,
-            as_doubles(shift_down(word ^ <int64_t>0x8000000000000000ULL, shift), 1LL << (63 - shift)),
-            &gradient,
-            fill,
-        )
-        if layout != COUNTED:
-            extend(out + n + i, as_doubles(second, 0), &hessian, fill)
-        extend(out + (1 + (layout != COUNTED)) * n + i, as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0), &count, fill)
-
-
-cdef inline void unpack_with(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
-    if fill == ONLY:
-        unpack_as(layout, ONLY, cells, n, out)
-    else:
-        unpack_as(layout, FIRST if fill == FIRST else LATER, cells, n, out)
-
-
-cdef void unpack(Layout layout, Fill fill, int64_t* cells, Py_ssize_t n_cells, double* out) noexcept nogil:
-    if layout == COUNTED:
-        unpack_with(COUNTED, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
-    elif layout == NARROW:
-        unpack_with(NARROW, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
-    else:
-        unpack_with(WIDE, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
 
 
 cdef void unbundle(
@@ -265,24 +62,6 @@ cdef void unbundle(
                 if plane < n_planes:
                     code = plane * feature.n_cells + cell
                     cells[code] = totals[plane] if is_empty else totals[plane] + cells[code]
-
-
-cdef void restore_zero_bin(
-    const Feature* feature, const double* cells, int n_planes, const Sums* total, double* out
-) noexcept nogil:
-    """Copy a feature's running sums, giving the zero bin the rows of the node that no cell has."""
-    cdef Py_ssize_t plane, i, n = feature.n_cells
-    cdef double rests[3]
-    cdef i64v is_before
-    rests[0], rests[1], rests[n_planes - 1] = total.gradient, total.hessian, total.count
-    for plane in range(n_planes):
-        rests[plane] -= cells[plane * n + n - 1]
-    for i in range(n // LANES):
-        is_before = is_below(as_doubles(lane_numbers(), -i * LANES), splat(feature.zero_bin))
-        for plane in range(n_planes):
-            (<f64v*>(out + plane * n))[i] = (
-                (<const f64v*>(cells + plane * n))[i] + choose(is_before, splat(0), splat(rests[plane]))
-            )
 
 
 cdef void empty_cells(

@@ -1,0 +1,116 @@
+"""A feature's histogram: planes of float64 running sums, which hold whole numbers and so subtract exactly."""
+
+from libc.stdint cimport int64_t
+
+from fastgbdt._rounding cimport COUNT_BITS, COUNTED, MOST_ROWS_IN_CELL, NARROW, NARROW_GRADIENT_SHIFT, WIDE, Layout
+from fastgbdt._simd cimport (
+    LANES,
+    choose,
+    even_lanes,
+    f64v,
+    i64v,
+    is_below,
+    lane_bits,
+    lane_doubles,
+    lane_numbers,
+    last_lane,
+    odd_lanes,
+    running_sum,
+    running_total,
+    shift_down,
+    splat,
+)
+from fastgbdt._tree cimport Feature, Sums
+
+cdef enum Fill:
+    ONLY  # the node's rows would fit in one cell, so its words are summed before their fields are parted
+    FIRST
+    LATER  # the running sums are added to
+
+
+cdef inline f64v as_doubles(i64v field, double bias) noexcept nogil:
+    """`field` - `bias`, for fields below 2^52: they are the low bits of 2^52 + `field`."""
+    return lane_doubles(field | <int64_t>0x4330000000000000ULL) - (4503599627370496.0 + bias)
+
+
+cdef inline void extend(f64v* sums, f64v values, f64v* carry, Fill fill) noexcept nogil:
+    if fill != ONLY:
+        values = running_sum(values)
+        values, carry[0] = values + carry[0], carry[0] + last_lane(values)
+    sums[0] = values + sums[0] if fill == LATER else values
+
+
+cdef inline i64v extend_words(i64v words, i64v* carry) noexcept nogil:
+    words = running_total(words)
+    words, carry[0] = words + carry[0], carry[0] + lane_bits(last_lane(lane_doubles(words)))
+    return words
+
+
+cdef inline void unpack_as(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
+    """Empty `n` vectors of packed cells into planes of running sums."""
+    cdef int shift = NARROW_GRADIENT_SHIFT if layout == NARROW else COUNT_BITS
+    cdef int64_t hessian_mask = (1LL << (NARROW_GRADIENT_SHIFT - COUNT_BITS)) - 1
+    cdef f64v gradient = splat(0), hessian = splat(0), count = splat(0)
+    cdef i64v word, second, zero = lane_bits(splat(0)), word_carry = zero, second_carry = zero
+    cdef Py_ssize_t i
+    for i in range(n):
+        if layout == WIDE:
+            word, second = even_lanes(cells[2 * i], cells[2 * i + 1]), odd_lanes(cells[2 * i], cells[2 * i + 1])
+            cells[2 * i], cells[2 * i + 1] = zero, zero
+        else:
+            word, second = cells[i], zero
+            cells[i] = zero
+        if fill == ONLY:
+            word, second = extend_words(word, &word_carry), extend_words(second, &second_carry)
+        if layout == NARROW:
+            second = shift_down(word, COUNT_BITS) & hessian_mask
+        # Flipping the sign bit biases the gradient, so that it needs no signed shift, which AVX2 lacks.
+        extend(
+            out + i,
+            as_doubles(shift_down(word ^ <int64_t>0x8000000000000000ULL, shift), 1LL << (63 - shift)),
+            &gradient,
+            fill,
+        )
+        if layout != COUNTED:
+            extend(out + n + i, as_doubles(second, 0), &hessian, fill)
+        extend(out + (1 + (layout != COUNTED)) * n + i, as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0), &count, fill)
+
+
+cdef inline void unpack_with(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
+    if fill == ONLY:
+        unpack_as(layout, ONLY, cells, n, out)
+    else:
+        unpack_as(layout, FIRST if fill == FIRST else LATER, cells, n, out)
+
+
+cdef inline void unpack(Layout layout, Fill fill, int64_t* cells, Py_ssize_t n_cells, double* out) noexcept nogil:
+    if layout == COUNTED:
+        unpack_with(COUNTED, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+    elif layout == NARROW:
+        unpack_with(NARROW, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+    else:
+        unpack_with(WIDE, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+
+
+cdef inline void restore_zero_bin(
+    const Feature* feature, const double* cells, int n_planes, const Sums* total, double* out
+) noexcept nogil:
+    """Copy a feature's running sums, giving the zero bin the rows of the node that no cell has."""
+    cdef Py_ssize_t plane, i, n = feature.n_cells
+    cdef double rests[3]
+    cdef i64v is_before
+    rests[0], rests[1], rests[n_planes - 1] = total.gradient, total.hessian, total.count
+    for plane in range(n_planes):
+        rests[plane] -= cells[plane * n + n - 1]
+    for i in range(n // LANES):
+        is_before = is_below(as_doubles(lane_numbers(), -i * LANES), splat(feature.zero_bin))
+        for plane in range(n_planes):
+            (<f64v*>(out + plane * n))[i] = (
+                (<const f64v*>(cells + plane * n))[i] + choose(is_before, splat(0), splat(rests[plane]))
+            )
+
+
+cdef inline void subtract(double* cells, const double* sibling, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n // LANES):
+        (<f64v*>cells)[i] -= (<const f64v*>sibling)[i]
