@@ -58,7 +58,7 @@ def _check_pairs(n_rows: int, ndcg_at: int) -> None:
 
 
 class _BoundLambdaRank(BoundLoss):
-    """Group codes are global. If any query spans shards, every shard ranks all the rows and keeps its own.
+    """Group codes are global. Every shard ranks its own queries, and all of any that span shards.
 
     NDCG is a staircase, so the searches minimise what the gradients are exact for: the logistic loss over
     pairs, with each pair's weight held as it is at the starting scores.
@@ -67,13 +67,18 @@ class _BoundLambdaRank(BoundLoss):
     def __init__(self, loss: LambdaRank, target: Target, reducer: Reducer, n_threads: int) -> None:
         super().__init__(loss, target, reducer, n_threads)
         assert target.groups is not None
-        codes = reducer.concatenate(np.unique(target.groups))
-        self.is_spanning = len(np.unique(codes)) < len(codes)
-        first_row = reducer.locate(target.n_rows)[0] if self.is_spanning else 0
-        self.own_rows = slice(first_row, first_row + target.n_rows)
+        codes, n_shards = np.unique(reducer.concatenate(np.unique(target.groups)), return_counts=True)
+        spanning = codes[n_shards > 1]
+        self.is_spanning, self.is_shared = len(spanning) > 0, np.isin(target.groups, spanning)
+        n_shared = int(self.is_shared.sum())
+        first_shared = target.n_rows - n_shared + reducer.locate(n_shared)[0]
+        places = (
+            np.where(self.is_shared, first_shared + self.is_shared.cumsum(), (~self.is_shared).cumsum()) - 1
+        )
+        self.own_rows = places if self.is_spanning else slice(None)
 
         y = self._whole(target.y)
-        _, queries, sizes = np.unique(self._whole(target.groups), return_inverse=True, return_counts=True)
+        codes, queries, sizes = np.unique(self._whole(target.groups), return_inverse=True, return_counts=True)
         _check_pairs(max(reducer.gather(int(sizes.max(initial=0)))), loss.ndcg_at)
         # Within a query the less relevant come first and so win ties: a tie is never mistaken for success.
         order = np.lexsort((y, queries)).astype(np.int32)
@@ -86,15 +91,19 @@ class _BoundLambdaRank(BoundLoss):
         self.queries = _ranking.Queries(order, starts, shares[order], discounts, n_threads)
 
         self.query_weights = np.bincount(queries, self._whole(self.row_weights())) / sizes
+        self.counts_here = ~np.isin(codes, spanning) | (reducer.rank == 0)
         self.dampers = np.ones(len(sizes))
         self.total_query_weight = self.total(self._once(self.query_weights))
 
     def _whole(self, values: Any) -> Any:
-        return self.reducer.concatenate(values) if self.is_spanning else values
+        """A value for each row that is ranked here: those of this shard alone, then of the spanning queries."""
+        if not self.is_spanning:
+            return values
+        return np.concatenate([values[~self.is_shared], self.reducer.concatenate(values[self.is_shared])])
 
     def _once(self, by_query: Floats) -> Floats:
         """This shard's part of a sum over queries."""
-        return by_query[:0] if self.is_spanning and self.reducer.rank > 0 else by_query
+        return np.compress(self.counts_here, by_query)
 
     def _derive(self, anchors: Floats, scores: Floats | None) -> tuple[Floats, Floats]:
         gradient, hessian = np.empty((2, len(anchors)))

@@ -123,3 +123,24 @@ def test_queries_in_separate_batches_get_what_each_gets_alone():
         return derivatives(bound, scores[:, rows])[0]
 
     assert_array_equal(gradients(groups >= 0), np.hstack([gradients(groups < 2), gradients(groups >= 2)]))
+
+
+def test_only_the_queries_that_span_shards_are_shared():
+    random = np.random.default_rng(0)
+    target = Target(random.integers(0, 4, 200).astype(float), groups=np.arange(200, dtype=np.int32) // 10)
+    scores = random.normal(size=(1, 200))
+
+    def outcome(rows, reducer):
+        bound = LambdaRank().bind(target.take(rows), reducer, 1)
+        own, gradients = scores.take(rows, axis=1), np.empty((1, len(rows)))
+        bound.fill_gradients(own, gradients, None)
+        return gradients[0], bound.value(own), len(bound._whole(rows))
+
+    parts = np.split(np.arange(200), [53, 120])
+    gradients, values, n_ranked = zip(
+        *run_shards([functools.partial(outcome, rows) for rows in parts]), strict=True
+    )
+    expected, value, _ = outcome(np.arange(200), ALONE)
+    assert_array_equal(np.concatenate(gradients), expected)
+    assert set(values) == {value}
+    assert n_ranked == (60, 70, 90)
