@@ -96,7 +96,7 @@ class _BoundLambdaRank(BoundLoss):
         self.total_query_weight = self.total(self._once(self.query_weights))
 
     def _whole(self, values: Any) -> Any:
-        """A value for each row that is ranked here: those of this shard alone, then of the spanning queries."""
+        """A value for each row ranked here: those of this shard alone, then of the spanning queries."""
         if not self.is_spanning:
             return values
         return np.concatenate([values[~self.is_shared], self.reducer.concatenate(values[self.is_shared])])
