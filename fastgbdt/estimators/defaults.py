@@ -31,7 +31,7 @@ LEAST_ROWS = 50
 TINY: Values = {"learning_rate": 0.05, "max_leaf_nodes": 4, "min_samples_leaf": 1, "max_features": 0.5}
 
 # A fit's distance is its rounds times its rate: fits of equal distance have learnt about as much.
-TRIAL_RATE = 0.12
+TRIAL_RATE = 0.16
 TRIAL_DISTANCE = 45.0  # the furthest that a trial goes
 LONG_DISTANCE = 30.0  # trees that go on improving this far are not too large
 PATIENCE = 2.0  # the distance without improvement that ends a trial
@@ -109,16 +109,19 @@ def tree_shapes(n_rows: int) -> list[Values]:
     return [dict(zip(names, shape, strict=True)) | sampling for shape in shapes]
 
 
-def with_pairs(values: Values, schema: Schema, n_rows: int) -> Values | None:
-    """What to change to try pairs of categories after a trial that had ``schema``, if they are worth it."""
+def with_pairs(shapes: list[Values], schema: Schema, n_rows: int) -> list[Values]:
+    """The kinds of tree to try with pairs of categories, if any, after a trial that had ``schema``."""
     looked_up = [feature.column for feature in schema.features if feature.lookup is not None]
     n_columns, n_features = len(set(looked_up)), len(schema.features)
     if n_columns < 2 or n_rows >= LARGE_ROWS:
-        return None
+        return []
     n_added = min(MOST_PAIRS, math.comb(n_columns, 2)) * len(looked_up) / n_columns
     # Pairs repeat one another, so a split chooses from no more features than it did without them.
-    share = values["max_features"] * n_features / (n_features + n_added)
-    return {"max_category_pairs": MOST_PAIRS, "max_features": max(round(share, 2), 0.01)}
+    dilution = n_features / (n_features + n_added)
+    return [
+        shape | {"max_category_pairs": MOST_PAIRS, "max_features": round(shape["max_features"] * dilution, 3)}
+        for shape in shapes[1:] or shapes  # the largest trees memorise them
+    ]
 
 
 def held_share(n_rows: int) -> float:

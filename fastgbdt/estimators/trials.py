@@ -66,9 +66,12 @@ class Trials:
         now = time.monotonic()
         end = now + TRIALS_SHARE_OF_TIME * (self.deadline - now)
         paced = settle(values, defaults.trial_pace(values, self.first_round))
-        best = self._choose_shape(settle(paced, {"max_category_pairs": 0}), n_rows, end)
+        shapes = defaults.tree_shapes(n_rows)[: None if is_auto(values["max_leaf_nodes"]) else 1]
+        largest, *smaller = (settle(paced, shape | {"max_category_pairs": 0}) for shape in shapes)
+        best = self._shrink(self._run(largest, end), smaller, end)
         if is_auto(values["max_category_pairs"]) and not self._is_settled(best, end):
-            best = self._try_pairs(values, best, n_rows, end)
+            paired = [settle(paced, shape) for shape in defaults.with_pairs(shapes, best.schema, n_rows)]
+            best = self._try_pairs(best, paired, end) if paired else best
         # A round of the refit has more rows than a trial's.
         affordable = min(self.reducer.gather(0.8 * (self.deadline - time.monotonic()) / best.seconds_a_round))
         limit = defaults.LARGEST_COUNT if is_auto(values["max_iter"]) else values["max_iter"]
@@ -76,29 +79,23 @@ class Trials:
         rate, n_rounds = defaults.refit_pace(values, best.n_rounds, most_rounds, n_rows)
         return best.values | {"learning_rate": rate, "max_iter": max(self.first_round + n_rounds, 1)}, best
 
-    def _choose_shape(self, values: Values, n_rows: int, end: float) -> Trial:
-        shapes = defaults.tree_shapes(n_rows)
-        best = self._run(settle(values, shapes[0]), end)
-        for shape in shapes[1:] if is_auto(values["max_leaf_nodes"]) else ():
-            if self._is_settled(best, end):
-                break
-            trial = self._run(settle(values, shape), end)
-            if trial.score < best.score:
+    def _shrink(self, best: Trial, smaller: Sequence[Values], end: float) -> Trial:
+        """Try ever smaller trees while the score does not fall."""
+        for values in smaller:
+            if self._is_settled(best, end) or (trial := self._run(values, end)).score < best.score:
                 break
             best = trial
         return best
 
-    def _try_pairs(self, values: Values, best: Trial, n_rows: int, end: float) -> Trial:
+    def _try_pairs(self, best: Trial, paired: Sequence[Values], end: float) -> Trial:
         """Pairs make a model larger and slower, so they must do clearly better."""
-        choices = defaults.with_pairs(best.values, best.schema, n_rows)
-        if not choices:
-            return best
-        paired = best.values | {name: choice for name, choice in choices.items() if is_auto(values[name])}
-        first = self.begin(paired, *self.folds[0])
+        first = self.begin(paired[0], *self.folds[0])
         if not first[0].start.schema.pairs:
             return best
-        trial = self._run(paired, end, first)
-        return trial if trial.score > best.score + defaults.PAIRS_MARGIN * abs(best.score) else best
+        trial = self._run(paired[0], end, first)
+        if trial.score <= best.score + defaults.PAIRS_MARGIN * abs(best.score):
+            return best
+        return self._shrink(trial, paired[1:], end)
 
     def _is_settled(self, best: Trial, end: float) -> bool:
         return self._is_past(end) or best.n_rounds * best.values["learning_rate"] >= defaults.LONG_DISTANCE
