@@ -1,6 +1,7 @@
 """From the errors on held-out rows to the extras that ``Model.predict_interval`` needs."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.settings import Purpose, Settings
+from fastgbdt.boosting.shard import Shard
 from fastgbdt.boosting.training import Training
 from fastgbdt.estimators.holdout import choose_rows, counted_rows
 from fastgbdt.links import LOG
@@ -21,6 +23,31 @@ LEAST_ROWS = 4
 ERROR_SETTINGS = Settings(max_iter=40, max_leaf_nodes=6, min_samples_leaf=30, max_features=0.5, max_bins=63)
 # Of the mean error, added to each: the gamma loss takes no zeros, and no width should vanish.
 FLOOR = 0.05
+# Of a trial's optimism, the share that the refit's extra rows and smaller steps take off its errors.
+REFIT_GAIN = 0.15
+MOST_OPTIMISM = 0.6  # the most at which that share was measured
+SAMPLED_ROWS = 50_000
+
+
+def refit_error(optimism: float) -> float:
+    """The errors of a refit in smaller steps, over those of its trial."""
+    return 1 - REFIT_GAIN * min(optimism, MOST_OPTIMISM)
+
+
+def measure_optimism(training: Training) -> float:
+    """The share by which a fit's errors are smaller on its own rows than on the held-out ones."""
+    assert training.validation_shard
+    own, held = _mean_error(training.shard), _mean_error(training.validation_shard)
+    return 1 - own / held if own < held else 0.0
+
+
+def _mean_error(shard: Shard) -> float:
+    loss = shard.loss
+    first_row, n_rows = loss.reducer.locate(loss.target.n_rows)
+    step = n_rows // SAMPLED_ROWS + 1
+    rows = slice(-first_row % step, None, step)
+    errors = abs(loss.target.y[rows] - loss.loss.link.apply(shard.scores.T[rows].copy())[:, 0])
+    return loss.reducer.total(errors) / math.ceil(n_rows / step)
 
 
 def calibrate(

@@ -26,9 +26,12 @@ PLAIN: Values = {name: getattr(Settings, name) for name in _TUNED} | {
     "n_iter_no_change": 10,
 }
 
-# Fewer rows than this cannot judge a trial, so they get a short, cautious fit.
+# Fewer rows than this cannot judge a trial, so they get a short, cautious fit. It samples no rows and does
+# not count them, so that whole weights act as repeated rows.
 LEAST_ROWS = 50
 TINY: Values = {"learning_rate": 0.05, "max_leaf_nodes": 4, "min_samples_leaf": 1, "max_features": 0.5}
+TINY_ROUNDS = 50
+TINY_PENALTY = 5  # in rows
 
 # A fit's distance is its rounds times its rate: fits of equal distance have learnt about as much.
 TRIAL_RATE = 0.16
@@ -40,8 +43,6 @@ REFIT_STRETCH = 1.2  # more rows and smaller steps overfit later
 REFIT_ROUNDS = 800
 LARGE_REFIT_ROUNDS = 400  # on many rows, smaller steps gain little and cost much
 LARGE_ROWS = 250_000
-# The refit's errors over the trial's. Taken as 1, intervals for 0.8 cover 0.82 on real data.
-REFIT_ERROR = 0.975
 LEAST_RATE = 0.01
 
 HELD_SHARE = 0.15
@@ -84,7 +85,8 @@ def safeguards(
     weights, row_weight = target.weights, typical_weight(target.weights, reducer)
     is_newton = step == "newton" and loss.has_curvature
     row_hessian = row_weight * (loss.bind(target, reducer, n_threads).hessian_unit() if is_newton else 1.0)
-    chosen = {"l2_regularization": row_hessian, "max_category_set": CATEGORY_SET, "calendar_features": True}
+    penalty = row_hessian * (TINY_PENALTY if reducer.count(target.n_rows) < LEAST_ROWS else 1)
+    chosen = {"l2_regularization": penalty, "max_category_set": CATEGORY_SET, "calendar_features": True}
     if strata is not None:
         counts = count_strata(strata, reducer)
         sizes = counts if weights is None else reducer.totals(weights, strata.astype(np.int32), len(counts))

@@ -14,7 +14,7 @@ from fastgbdt.boosting.stopping import Deadline, EarlyStopping
 from fastgbdt.boosting.training import Callback, Training
 from fastgbdt.data.stored import StoredTable
 from fastgbdt.estimators import defaults
-from fastgbdt.estimators.calibration import calibrate
+from fastgbdt.estimators.calibration import calibrate, refit_error
 from fastgbdt.estimators.defaults import PLAIN, Values, is_auto, make_settings, settle
 from fastgbdt.estimators.holdout import Fold, counted_rows, counted_target, draw_folds, hold_out
 from fastgbdt.estimators.rules import parameter_table
@@ -115,15 +115,16 @@ class Procedure:
             return outcome
         can_score = loss.has_value or values["scoring"] != "loss" or self.validation is not None
         if self.validation is None and n_rows < defaults.LEAST_ROWS:
-            values = settle(values, defaults.TINY)
+            values = settle(values, defaults.TINY | {"max_iter": self._first_round + defaults.TINY_ROUNDS})
         elif can_score and (folds := self._draw_folds(values, n_rows)):
             share = defaults.held_share(n_rows)
             return self._try(settle(values, {"validation_fraction": share}), folds, n_rows)
         return self._refit(settle(values, PLAIN | {"max_iter": self._first_round + PLAIN["max_iter"]}), {})
 
     def _try(self, values: Values, folds: list[Fold], n_rows: int) -> Outcome:
+        has_intervals, progress = self._has_intervals(values), self._progress("Trial")
         trials = Trials(
-            self._begin, folds, self._first_round, self._deadline, self._progress("Trial"), self.reducer
+            self._begin, folds, self._first_round, self._deadline, progress, self.reducer, has_intervals
         )
         chosen, trial = trials.choose(values, n_rows)
         if self.validation:  # these rows stay unseen, so they can watch the final fit too
@@ -131,13 +132,13 @@ class Procedure:
                 chosen["n_iter_no_change"] = defaults.patience(chosen["learning_rate"])
             return self._fit_once(chosen, stops_early=True)
         findings = dict(trial.history)
-        if self._has_intervals(chosen):
+        if has_intervals:
             held = [fold.held for fold in folds]
             findings |= calibrate(
                 held, trial.held_scores, self.loss, make_settings(chosen), self.reducer, self.n_threads
             )
-            if ERROR_RATIOS in findings:
-                findings[ERROR_RATIOS] *= defaults.REFIT_ERROR
+            if ERROR_RATIOS in findings and chosen["learning_rate"] < trial.values["learning_rate"]:
+                findings[ERROR_RATIOS] *= refit_error(trial.optimism)
         return self._refit(chosen, findings)
 
     def _continue(self, start: Model, values: Values, planned: int) -> Outcome | None:

@@ -12,7 +12,7 @@ from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.stopping import Deadline, EarlyStopping
 from fastgbdt.boosting.training import Callback, Training
 from fastgbdt.data.schema import Schema
-from fastgbdt.estimators import defaults
+from fastgbdt.estimators import calibration, defaults
 from fastgbdt.estimators.defaults import Values, is_auto, settle
 from fastgbdt.estimators.holdout import Fold
 from fastgbdt.losses.target import Floats
@@ -50,6 +50,7 @@ class Trial(NamedTuple):
     held_scores: list[Floats]  # each fold's
     seconds_a_round: float
     schema: Schema
+    optimism: float  # the mean over the folds, or 0 if the fit has no intervals
 
 
 @dataclasses.dataclass
@@ -60,6 +61,7 @@ class Trials:
     deadline: float  # of the whole fit, by `time.monotonic`
     callbacks: Sequence[Callback]
     reducer: Reducer  # clocks differ between shards, so every decision by time goes through it
+    has_intervals: bool
 
     def choose(self, values: Values, n_rows: int) -> tuple[Values, Trial]:
         """The parameters of the final fit, and the trial that they come from."""
@@ -105,7 +107,7 @@ class Trials:
 
     def _run(self, values: Values, end: float, first: tuple[Training, EarlyStopping] | None = None) -> Trial:
         """``first`` is the first fold's fit, if it is set up already."""
-        histories, held_scores, seconds, n_rounds = [], [], 0.0, 0
+        histories, held_scores, seconds, n_rounds, optimism = [], [], 0.0, 0, 0.0
         for fold in self.folds:
             (training, stopping), best, first = first or self.begin(values, *fold), BestRound(), None
             started = time.monotonic()
@@ -114,6 +116,7 @@ class Trials:
             n_rounds += training.n_rounds - self.first_round
             histories.append(training.history)
             held_scores.append(best.scores)
+            optimism += calibration.measure_optimism(training) if self.has_intervals else 0.0
             if self._is_past(end):
                 break
         history = {name: _mean_curve([each[name] for each in histories]) for name in histories[0]}
@@ -127,6 +130,7 @@ class Trials:
             held_scores,
             max(seconds, 1e-6) / max(n_rounds, 1),
             training.start.schema,
+            optimism / len(histories),
         )
 
 

@@ -169,6 +169,12 @@ def test_pure_noise_stays_at_the_baseline(n_rows):
     assert GBDTClassifier().fit(rows, noise > 0).predict_proba(X_new)[:, 1].std() < 0.07
 
 
+def test_twenty_rows_of_noise_cost_little():
+    random = np.random.default_rng(0)
+    fits = [GBDTRegressor().fit(random.normal(size=(20, 4)), random.normal(size=20)) for _ in range(10)]
+    assert np.mean([fit.predict(X_new).var() for fit in fits]) < 0.1
+
+
 @pytest.mark.parametrize(("n_rows", "n_rare"), [(30, 1), (400, 1), (400, 2), (400, 5)])
 @pytest.mark.parametrize("n_common", [1, 2])
 def test_rare_classes_get_modest_probabilities(n_rows, n_rare, n_common):

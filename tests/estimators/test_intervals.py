@@ -8,6 +8,11 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgbdt import GBDTClassifier, GBDTRegressor, load
+from fastgbdt.boosting.preparation import Dataset
+from fastgbdt.boosting.settings import Settings
+from fastgbdt.boosting.training import Training
+from fastgbdt.estimators import calibration
+from fastgbdt.losses import SquaredError, Target
 from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS, find_multiple
 
 
@@ -40,6 +45,18 @@ def test_errors_come_from_before_the_refit():
     options = {"max_leaf_nodes": 200, "min_samples_leaf": 1, "learning_rate": 0.5}
     regressor = GBDTRegressor(**options).fit(X, X[:, 0] * X[:, 1] * X[:, 2])
     assert covered(regressor.predict_interval(X_new), X_new.prod(axis=1)).mean() > 0.85
+
+
+def test_optimism_compares_errors_on_own_and_held_out_rows():
+    def optimism(**settings):
+        data, held = Dataset(X, Target(y)), Dataset(X_new, Target(y_new))
+        training = Training(data, SquaredError(), Settings(**settings), validation=held)
+        model = training.run()
+        ratio = abs(y - model.predict(X)).mean() / abs(y_new - model.predict(X_new)).mean()
+        assert calibration.measure_optimism(training) == pytest.approx(max(1 - ratio, 0))
+        return calibration.measure_optimism(training)
+
+    assert optimism(max_iter=1) < 0.1 < 0.5 < optimism(min_samples_leaf=1)
 
 
 def test_validation_rows_calibrate():

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import make_scorer, median_absolute_error
 from tasks import TASKS, task
 
-from fastgbdt.estimators import holdout, scoring
+from fastgbdt.estimators import calibration, holdout, scoring
 from fastgbdt.estimators.inputs import Inputs
 from fastgbdt.parallel.reducer import run_shards
 
@@ -51,6 +51,14 @@ def test_trials_with_sorted_targets_and_weights(name, has_groups):
     arguments["sample_weight"] = random.uniform(size=400) * (random.uniform(size=400) > 0.1)
     arguments |= {"groups": random.integers(60, size=400)} if has_groups else {}
     assert_same_in_shards(estimator, {name: array[order] for name, array in arguments.items()})
+
+
+def test_intervals_after_a_refit_in_smaller_steps(monkeypatch):
+    monkeypatch.setattr(calibration, "SAMPLED_ROWS", 50)
+    options = {"early_stopping": "auto", "max_iter": 80, "validation_fraction": 0.3, "n_iter_no_change": 1}
+    estimator, arguments = task("squared_error", max_leaf_nodes=30, n_jobs=1, **options)
+    assert clone(estimator).fit(**arguments).learning_rate_ < 0.1
+    assert_same_in_shards(estimator, arguments)
 
 
 def test_a_class_that_one_shard_has_is_weighed_and_guarded():
