@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.accuracy import list_sets, read_split
+from benchmarks.accuracy import parse_with_sets, read_split
 from benchmarks.harness import argument_parser, print_table
 from fastgbdt import GBDTRegressor
 
@@ -24,11 +24,9 @@ def measure(X, y, X_test, y_test, threads):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--splits", type=int, default=3)
-    options = parser.parse_args()
-    if options.data is None:
-        parser.error("--data is needed")
+    options, tasks = parse_with_sets(parser)
     rows = []
-    for name, task in list_sets(options.data).items():
+    for name, task in tasks.items():
         if task == "regression":
             splits = (read_split(options.data, name, split) for split in range(options.splits))
             means = np.mean([measure(*split, options.threads) for split in splits], axis=0)
