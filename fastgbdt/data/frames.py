@@ -51,10 +51,10 @@ def _is_arrow_frame(X: Any) -> bool:
 def _open_pandas(frame: Any) -> Any:
     # pandas takes 10 us to hand out a column, which would double the time of a small prediction.
     if frame.size <= _MOST_CELLS_TO_COPY:
-        dtypes = frame.dtypes.tolist()
+        dtypes = set(frame.dtypes.values)
         if dtypes and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
             matrix = frame.to_numpy()
-            if len(set(dtypes)) == 1 or not (np.abs(matrix) >= LARGEST_EXACT_INTEGER).any():
+            if len(dtypes) == 1 or not (np.abs(matrix) >= LARGEST_EXACT_INTEGER).any():
                 return matrix
     return [series for _, series in frame.items()].__getitem__
 

@@ -18,6 +18,7 @@ from fastgbdt.data.sources import MAX_ROWS, Name, Source, column_label, open_sou
 from fastgbdt.data.table import SparseMatrix, Table
 
 _NATIVE_NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefdg"))
+_MOST_ROWS_TO_COPY = 256  # below this, a view of each column costs more than a copy of all
 _KIND_WORDS = {
     "number": "numbers",
     "text": "text",
@@ -71,6 +72,8 @@ class Reader:
         places = self._match(source, X)
         if self.is_identity and source.matrix is not None and places == range(source.n_columns):
             return Table(source.matrix, source.n_rows, source.n_columns)
+        if self.is_identity and type(source.matrix) is np.ndarray and source.n_rows <= _MOST_ROWS_TO_COPY:
+            return Table(source.matrix.take(places, axis=1), source.n_rows, self._n_columns)
         if self.is_identity and source.numbers is not None and (arrays := source.numbers(places)):
             return Table(arrays, source.n_rows, self._n_columns)
         return self._read_features(source, places, n_threads)

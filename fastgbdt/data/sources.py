@@ -109,7 +109,9 @@ def open_source(X: Any) -> Source:
 
 def read_names(labels: Iterable[Any]) -> tuple[Name, ...] | None:
     """Labels as text or integers, or ``None`` if they only count the columns."""
-    names = tuple([int(label) if isinstance(label, (int, np.integer)) else str(label) for label in labels])
+    names = tuple(labels)
+    if set(map(type, names)) != {str}:
+        names = tuple([int(label) if isinstance(label, (int, np.integer)) else str(label) for label in names])
     if len(set(names)) < len(names):
         repeated = next(name for name, count in Counter(names).items() if count > 1)
         raise ValueError(f"Column {repeated!r} is duplicated. Rename or drop one of them.")
