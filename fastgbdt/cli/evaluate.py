@@ -101,7 +101,7 @@ def _read(model: Model, files: Files, arguments: argparse.Namespace, roles: list
         raise UsageError(f"The model has {n_targets} target(s), but --target names {len(names)}.")
     classes = model.classes if model.link.kind == "classes" else None
     files = files.like([target_column(model, name) for name in names])
-    others = list(dict.fromkeys([*names, *inputs.role_columns(found)]))
+    others = inputs.role_columns({"target": names, **found})
     shifts, scores, tables = inputs.find_roles(arguments, files, "exposure", "offset"), [], []
     for batch in rows.read_batches(model, files, shifts, others):
         scores.append(model.decision_function(batch.X, n_jobs=arguments.n_jobs, **batch.shifts))
@@ -110,8 +110,7 @@ def _read(model: Model, files: Files, arguments: argparse.Namespace, roles: list
     if not len(table):
         raise ValueError(f"{files.name} has no rows.")
     raw = np.concatenate(scores).reshape(len(table), -1)
-    required = {role: [name] for role, name in found.items() if isinstance(name, str)}
-    inputs.check_complete(table, {"target": names, **required}, files)
+    inputs.check_complete(table, {"target": names, **found}, files)
     y, label = table[names[0]] if n_targets == 1 else table.select(names), f"the target {names[0]!r}"
     if model.link.kind == "values":
         y = targets.read_numbers(y, raw, label)

@@ -103,7 +103,8 @@ def open_data(path: str, arguments: argparse.Namespace) -> Iterator["Files"]:
 
 def column_list(words: Sequence[str], files: "Files") -> list[str]:
     """The columns of an option that may be repeated. A word that names no column is split at commas."""
-    names = [name for word in words for name in ([word] if word in files.names else word.split(","))]
+    lists = ([word] if files.find(word) in files.names else word.split(",") for word in words)
+    names = [files.find(name) for listed in lists for name in listed]
     files.require(names)
     return list(dict.fromkeys(names))
 
@@ -115,8 +116,8 @@ def find_roles(arguments: argparse.Namespace, files: "Files", *roles: str) -> di
         if (word := getattr(arguments, role)) is None:
             continue
         try:
-            files.require([word])
-            found[role] = word
+            files.require([name := files.find(word)])
+            found[role] = name
         except ValueError as absence:
             if role == "groups":
                 raise
@@ -127,16 +128,16 @@ def find_roles(arguments: argparse.Namespace, files: "Files", *roles: str) -> di
     return found
 
 
-def role_columns(roles: Mapping[str, str | float]) -> list[str]:
-    return [name for name in roles.values() if isinstance(name, str)]
+def role_columns(roles: Mapping[str, Any]) -> list[str]:
+    """The columns among ``roles``, each of which is a name, a list of names or a number."""
+    listed = (value if isinstance(value, list) else [value] for value in roles.values())
+    return list(dict.fromkeys(name for names in listed for name in names if isinstance(name, str)))
 
 
-def check_complete(
-    table: Any, roles: Mapping[str, Sequence[str]], files: "Files", first_row: int = 0
-) -> None:
+def check_complete(table: Any, roles: Mapping[str, Any], files: "Files", first_row: int = 0) -> None:
     """Refuse gaps where there can be none, with the column's name, which later checks do not have."""
-    for role, names in roles.items():
-        for name in names:
+    for role, value in roles.items():
+        for name in role_columns({role: value}):
             gaps = table[name].is_null(nan_is_null=True)
             if (row := gaps.index(True).as_py()) >= 0:
                 raise ValueError(

@@ -40,7 +40,7 @@ class _Parser(argparse.ArgumentParser):
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its status."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _complain("warning", str(message))
+        warnings.showwarning = lambda message, *_, **__: _complain("warning", _with_options(message))
         try:
             run_command(sys.argv[1:] if words is None else words)
             sys.stdout.flush()
@@ -89,9 +89,12 @@ def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory."
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        message = _READER_OPTIONS.sub(lambda match: "--" + match[1].replace("_", "-"), str(error))
-        return _ARRAY_ROW.sub(lambda match: f"{int(match[0]) + 1:,}", message)
+        return _ARRAY_ROW.sub(lambda match: f"{int(match[0]) + 1:,}", _with_options(error))
     return f"Unexpected {error!r}. Set FASTGBDT_TRACEBACK=1 to see where it arose."
+
+
+def _with_options(message: object) -> str:
+    return _READER_OPTIONS.sub(lambda match: "--" + match[1].replace("_", "-"), str(message))
 
 
 def _complain(kind: str, message: str) -> None:

@@ -1,6 +1,8 @@
 """Pass a table through a model a batch at a time, for the commands that use one."""
 
 import argparse
+import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from fastgbdt.data.schema import Column
 from fastgbdt.model import Model
 
 _BATCH_CELLS = 2**22
+_ROWS_CHECKED = 100_000
 
 
 class Batch(NamedTuple):
@@ -53,9 +56,10 @@ def read_batches(
     n_rows = min(max(_BATCH_CELLS // (len(names) + n_results), 16), 2**18)
     first_row = 0
     for table, originals in files.tables_and_originals(names, kept, n_rows):
-        for role, name in shifts.items():
-            if isinstance(name, str):
-                inputs.check_complete(table, {role: [name]}, files, first_row)
+        if not first_row:
+            for feature, column in zip(features, columns, strict=True):
+                _check_spelling(table[feature], column)
+        inputs.check_complete(table, shifts, files, first_row)
         # CSV comes in whole blocks of text, which may hold many more rows than were asked for.
         for start in range(0, len(table), 2 * n_rows):
             part = table.slice(start, 2 * n_rows)
@@ -67,6 +71,25 @@ def read_batches(
         empty = files.schema(names).empty_table()
         X = empty.select(features).rename_columns(_labels(columns))
         yield Batch(X, {}, empty, [pa.array([], files.original_type(name)) for name in kept])
+
+
+def _check_spelling(values: Any, column: Column) -> None:
+    """Warn of a new category that seems to be an old one, as after a spreadsheet has dropped its zeros."""
+    if column.categories is None or values.type not in (pa.string(), pa.large_string()):
+        return
+
+    def loose(category: object) -> str:
+        return re.sub(r"^0+(?=\d)|\.0$", "", str(category).strip().casefold())
+
+    known = column.categories.tolist()
+    unseen = sorted(set(values[:_ROWS_CHECKED].drop_null().unique().to_pylist()).difference(known))
+    spellings = {loose(category): category for category in known[:_ROWS_CHECKED]} if unseen else {}
+    if (value := next((value for value in unseen if loose(value) in spellings), None)) is not None:
+        warnings.warn(
+            f"Column {column.name!r} has {value!r} where training had {spellings[loose(value)]!r}. They are "
+            "different categories, and a new one is treated as missing.",
+            stacklevel=1,
+        )
 
 
 def _labels(columns: Sequence[Column]) -> list[str]:

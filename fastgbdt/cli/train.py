@@ -92,7 +92,7 @@ def _features(
         raise UsageError(
             "--text and --missing are for CSV, and Parquet has types. See --categorical-features."
         )
-    named = _named(roles)
+    named = inputs.role_columns(roles)
     chosen = inputs.column_list(arguments.features, files)
     if leaks := [name for name in chosen if name in named]:
         raise UsageError(f"The column {leaks[0]!r} has another role, so it cannot be among --features.")
@@ -112,12 +112,11 @@ def _features(
 
 def _read_roles(X: StoredTable, roles: dict[str, Any]) -> dict[str, Any]:
     """The arguments of ``fit`` besides the features. ``y`` is a table."""
-    columns = {role: [name] for role, name in roles.items() if isinstance(name, str)}
-    table = X.read(_named(roles))
+    table = X.read(inputs.role_columns(roles))
     if not len(table):
         raise ValueError(f"{X.files.name} has no rows.")
-    inputs.check_complete(table, {"target": roles["target"], **columns}, X.files)
-    values = {role: table[name] if role in columns else name for role, name in roles.items()}
+    inputs.check_complete(table, roles, X.files)
+    values = {role: table[name] if isinstance(name, str) else name for role, name in roles.items()}
     values["target"] = table.select(roles["target"])
     return {_FIT_NAMES.get(role, role): each for role, each in values.items()}
 
@@ -130,10 +129,6 @@ def _check_numbers(values: dict[str, Any], roles: dict[str, Any], task: str) -> 
     for name, column in columns.items():
         if read_column(column[:1], name).kind != "number":
             raise ValueError(f"The column {name!r} must hold numbers, but starts with {str(column[0])!r}.")
-
-
-def _named(roles: dict[str, Any]) -> list[str]:
-    return list(dict.fromkeys([*roles["target"], *inputs.role_columns(roles)]))
 
 
 def _flat(values: dict[str, Any]) -> dict[str, Any]:

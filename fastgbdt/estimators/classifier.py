@@ -62,7 +62,9 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
         """The share of rows that are predicted rightly."""
         X, y, sample_weight = Inputs(X, y, sample_weight).opened(self._model, self._model.classes)[:3]
         check_order(X, y=y, sample_weight=sample_weight)
-        if type_of_target(y) == "unknown":  # intervals, dates and the like, which `fit` takes
+        if self._model.link.kind == "labels":  # a frame may mix booleans and integers
+            y = read_labels(y, X)[1].T
+        elif type_of_target(y) == "unknown":  # intervals, dates and the like, which `fit` takes
             classes, codes = read_labels(y, X)
             y = classes[codes.astype(np.intp).T]
         return float(super().score(X, y, sample_weight))

@@ -52,6 +52,7 @@ def frame(tmp_path, monkeypatch):
         label=np.where(signal > 1, "yes", "no"),
         grade=np.digitize(signal, [0, 1, 2]),
         high=signal > 1,
+        odd=np.arange(n_rows) % 2,
         weight=random.integers(0, 4, n_rows),
         years=random.uniform(0.5, 2, n_rows),
         query=np.arange(n_rows) // 10,

@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
@@ -25,7 +26,7 @@ CASES = {
     "--target label": (GBDTClassifier(), {"y": "label"}),
     "--target high --weight weight": (GBDTClassifier(), {"y": "high", "sample_weight": "weight"}),
     "--target grade --class-weight 0=5,1=1": (GBDTClassifier(class_weight={0: 5, 1: 1}), {"y": "grade"}),
-    "--target high,died": (GBDTClassifier(), {"y": ["high", "died"]}),
+    "--target high,odd,died": (GBDTClassifier(), {"y": ["high", "odd", "died"]}),
     "--target amount --groups query": (GBDTRegressor(), {"y": "amount", "groups": "query"}),
     "--target grade --task regression --offset years": (GBDTRegressor(), {"y": "grade", "offset": "years"}),
     "--target amount --target years": (GBDTRegressor(), {"y": ["amount", "years"]}),
@@ -142,6 +143,40 @@ def test_a_code_stays_a_category_in_a_file_where_it_looks_like_a_number(run, tra
     assert_array_equal(
         run("predict model.gbdt new.csv").table()["prediction"], load("model.gbdt").predict(rows)
     )
+
+
+def test_a_category_that_has_lost_its_zero_gets_a_warning(run, train, frame):
+    train("--target amount")
+    assert not run("predict model.gbdt data.csv").err
+    frame.astype({"code": int}).to_csv("new.csv")
+    assert "'8' where training had '08'" in run("predict model.gbdt new.csv").err
+
+
+def test_a_header_may_be_in_another_case(run, train, frame):
+    train("--target amount --weight weight")
+    frame.rename(columns=str.upper).to_csv("new.csv")
+    for command in ("predict", "evaluate"):
+        assert run(f"{command} model.gbdt new.csv") == run(f"{command} model.gbdt data.csv")
+
+
+def test_a_model_from_pandas_reads_the_csv_that_pandas_writes(run, frame):
+    waits = pd.to_timedelta(frame["years"] - 1, "D").dt.round("s")
+    X = frame[FEATURES].assign(
+        wait=waits, days=waits.dt.round("D"), zoned=frame["day"].dt.tz_localize("Etc/GMT+5")
+    )
+    model = GBDTRegressor(max_iter=8, early_stopping=False).fit(X, frame["amount"] + frame["years"]).model_
+    model.save("model.gbdt")
+    X.to_csv("new.csv", sep=";", decimal=",")
+    assert_array_equal(run("predict model.gbdt new.csv").table()["prediction"], model.predict(X))
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.ubj"])
+def test_an_xgboost_file_is_a_model(name, run, frame):
+    X = frame[["x", "code", "years"]].astype({"code": "category"})
+    peer = xgboost.XGBClassifier(n_estimators=5, enable_categorical=True, n_jobs=1).fit(X, frame["grade"])
+    peer.save_model(name)
+    chances = run(f"predict {name} data.csv").table().filter(like="probability")
+    assert_allclose(chances, peer.predict_proba(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])

@@ -34,7 +34,7 @@ def start(line, *options):
         ("predict model.gbdt", 2, "required: DATA"),
         (TRAIN, 2, "--target is needed"),
         (f"{TRAIN} --target lable", 1, "Did you mean 'label'?"),
-        (f"{TRAIN} --target label --ignore ID", 1, "Did you mean 'id'?"),
+        (f"{TRAIN} --target label --ignore idd", 1, "Did you mean 'id'?"),
         (f"{TRAIN} --target label --weight wieght", 1, "Did you mean 'weight'?"),
         (f"{TRAIN} --target label --monotonic-cst yeras=1", 1, "Did you mean 'years'?"),
         (f"{TRAIN} --target label --max_depth 3", 2, "Did you mean --max-depth?"),

@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
-from fastgbdt.data.files import open_files, parts
+from fastgbdt.data.files import dates, open_files, parts
 from fastgbdt.data.schema import Column
 
 CLEAN = """\
@@ -46,6 +46,8 @@ VARIANTS = {
     "separator hint": "sep=;\n" + ROWS.replace(",", ";"),
     "trailing separators": ROWS.replace("\n", ",\n"),
     "row labels": "".join(f"{n or ''},{line}\n" for n, line in enumerate(ROWS.splitlines())),
+    "row labels from R": "".join(f"{n or ''},{r}\n".lstrip(",") for n, r in enumerate(ROWS.splitlines())),
+    "separators after rows only": ROWS.replace("\n", ",\n").replace(",\n", "\n", 1),
     "padding": ROWS.replace(",", " , ").replace(' "New@York" ', '"New@York "'),
     "spelt gaps": ROWS.replace(",,,10,,", ",NA,?,10,NULL,").replace(",,", ",#N/A,"),
     "quoted": "".join('"' + row.replace('"', "").replace(",", '","') + '"\n' for row in ROWS.splitlines()),
@@ -118,7 +120,14 @@ def test_another_encoding_must_be_named(encoding, write):
         (column("5%", "7%"), "seems to hold numbers"),
         (column("0.5-", "0.7"), "seems to hold numbers"),
         ("x;y\n1.234;1\n12.500;2\n", "`decimal`"),
-        ("x;y\n1.234,5;1\n2,5;2\n", "'1.234,5'"),
+        ("x;y\n1.23,5;1\n2,5;2\n3;4\n", "'1.23,5'"),
+        ("x;y\n1,234;1.5\n", "seems to hold numbers"),
+        ("x\ty\n1.234\t1,5\n", "seems to hold numbers"),
+        (column("13/01/2024", "01/13/2024"), "`date_format`"),
+        (column("13/01/24", "14/01/24"), "`date_format`"),
+        (column("30/02/2024", "13/02/2024"), "'30/02/2024'"),
+        (column("13/01/2024", "14/01/2024", "soon"), "holds dates.*'soon'"),
+        ("a,b\n1,2,3\n1,4,5\n", "Expected 2 columns"),
     ],
     ids=lambda value: repr(value[:30]),
 )
@@ -133,16 +142,26 @@ def test_what_would_be_misread_is_refused(content, cause, write):
     [
         (column(1, "oops", -999, 4), {"missing": ["oops", "-999"]}, [1, None, None, 4]),
         (column(1, 2, "oops"), {"text": "x"}, ["1", "2", "oops"]),
-        (column(*[1, 2, "3+"] * 2), {}, ["1", "2", "3+"] * 2),
         (column("None", "Some", "?"), {}, ["None", "Some", "?"]),
         (column("01.5", "02"), {}, [1.5, 2]),
         (column(2**53 + 1, 1), {}, [2**53 + 1, 1]),
+        (
+            column("-1 days +12:00:00", "2 days 06:00:00"),
+            {},
+            [datetime.timedelta(days) for days in (-0.5, 2.25)],
+        ),
         (column("10:30:00"), {}, [datetime.timedelta(hours=10.5)]),
         (column("2024-01-01T01:00+01:00"), {}, [datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC)]),
         (column("01/02/2024"), {"date_format": "%d/%m/%Y"}, [datetime.datetime(2024, 2, 1)]),
         ("x;y\n1.234;1\n", {"decimal": "."}, [1.234]),
         ("x y\n1 2\n", {"sep": " "}, [1]),
         ("x,y\n", {}, []),
+        ("x;y\n1.234,5;1\n2.000;2\n", {}, [1234.5, 2000]),
+        ('x,y\n"1,200",0.5\n"\u22121,000,000",1\n7,1\n', {}, [1200, -1e6, 7]),
+        (column('"1,200"', 900), {"decimal": "."}, [1200, 900]),
+        (column("1\xa0200", "1'300.5"), {}, [1200, 1300.5]),
+        (column("2024-01-01 10:00:00 UTC"), {}, [datetime.datetime(2024, 1, 1, 10, tzinfo=datetime.UTC)]),
+        (column(*range(10_000, 10_200), "02134"), {}, [*map(str, range(10_000, 10_200)), "02134"]),
     ],
 )
 def test_values(content, options, values, write):
@@ -172,6 +191,55 @@ def test_types_come_from_the_whole_file(first, last, type, write):
 def test_a_late_stray_word_is_found(write):
     with pytest.raises(ValueError, match="row 3,001 of"):
         open_files(write(column(*range(3000), "oops"))).read()
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("clock", ["", " %H:%M", " %I:%M:%S %p"])
+@pytest.mark.parametrize("format", [*dates.FORMATS, "%B %d, %Y"])
+def test_dates_that_fit_one_format_need_no_option(format, clock, write):
+    # Only the last date shows which number is the day.
+    times = [datetime.datetime(2024, 3, 1, 15 * bool(clock))] * 200 + [datetime.datetime(2024, 3, 13)]
+    files = open_files(write(column(*(f'"{time:{format}{clock}}"' for time in times))))
+    assert files.like([Column("x", "timestamp")]).read()["x"].to_pylist() == times
+    assert files.read()["x"].to_pylist() == times
+
+
+@pytest.mark.parametrize(
+    ("value", "format"), [("01/02/2024", None), ("30/02/2024", "%d/%m/%Y"), ("13/02/24", "%d/%m/%Y")]
+)
+def test_a_model_s_dates_are_never_guessed(value, format, write):
+    with pytest.raises(ValueError, match=f"'{value}'.*`date_format`"):
+        open_files(write(column(value)), date_format=format).like([Column("x", "timestamp")]).read()
+
+
+@pytest.mark.parametrize(
+    ("values", "type", "doubt"),
+    [
+        ([*range(200), "05"], "int64", "read as numbers, though row 201 of .* has '05'"),
+        ([1, 2, "3+"] * 2, "string", "read as categories, since row 3 of"),
+    ],
+)
+def test_a_doubtful_type_gets_a_warning(values, type, doubt, write):
+    with pytest.warns(UserWarning, match=doubt):
+        assert open_files(write(column(*values))).read()["x"].type == type
+
+
+def test_no_rows_of_a_folder_are_lost_or_revived_silently(write, tmp_path):
+    write({"x": [1], "__null_dask_index__": [0]}, "data/1.parquet.gzip"), write("", "data/2.csv.xz")
+    write("Notes", "data/README")
+    with pytest.warns(UserWarning, match=r"2\.csv\.xz is passed over"):
+        assert open_files(tmp_path / "data").read().to_pydict() == {"x": [1]}
+    write("", "data/_delta_log/0.json")
+    with pytest.raises(ValueError, match="Delta table"):
+        open_files(tmp_path / "data")
+
+
+def test_a_name_matches_in_another_case_only_where_that_is_certain(write):
+    files = open_files(write("AGE,Unit Price,id,ID\n1,2,3,4\n"))
+    assert files.match([Column("age"), Column("unit_price"), Column("ID")]) == ["AGE", "Unit Price", "ID"]
+    for names in (["Id"], ["age", "Age"], ["age", "AGE"]):
+        with pytest.raises(ValueError, match="There is no column"):
+            files.match([Column(name) for name in names])
 
 
 def test_text_is_read_as_a_model_has_it(write):

@@ -11,12 +11,14 @@ _SEPARATORS = ",;\t|"
 _MOST_ROWS = 100
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?=(?:,\d{3})+\.|(?:\.\d{3})+,)[\d.,]+([.,])\d+")
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Layout(NamedTuple):
     sep: str
     decimal: str  # empty if the first lines leave it in doubt
+    thousands: str  # the other mark, if it can only be grouping digits
     names: list[str]  # empty for a column that has none
     n_header_lines: int  # with any title
     has_rows: bool
@@ -36,11 +38,13 @@ def find_layout(head: str, sep: str | None, decimal: str | None) -> Layout:
         raise ValueError("the file is empty.")
     start = _header_position(rows)
     names = rows[start].cells
-    _check_names(names)
+    if _are_numbers(names):
+        raise ValueError("its first row holds numbers. Add a header that names the columns.")
+    names = _padded(names, [row.cells for row in rows[start + 1 :]])
     body = [cell for row in rows[start + 1 :] for cell in row.cells]
     n_lines = rows[start].last_line
     has_rows = any(itertools.islice(io.StringIO(head, newline=""), n_lines, None))
-    return Layout(sep, decimal or _decimal_mark(body, sep), names, n_lines, has_rows)
+    return Layout(sep, *_marks(body, sep, decimal), names, n_lines, has_rows)
 
 
 def _split(head: str, sep: str) -> list[_Row]:
@@ -86,17 +90,23 @@ def _are_numbers(cells: list[str]) -> bool:
     return not counts_columns and all(_NUMBER.fullmatch(cell) for cell in cells if cell)
 
 
-def _check_names(names: list[str]) -> None:
-    if _are_numbers(names):
-        raise ValueError("its first row holds numbers. Add a header that names the columns.")
+def _padded(names: list[str], rows: list[list[str]]) -> list[str]:
+    """A header that is one short lacks a separator that ends each row, or, from R, the rows' labels."""
+    if {len(cells) for cells in rows} != {len(names) + 1}:
+        return names
+    if not any(cells[-1] for cells in rows):
+        return [*names, ""]
+    labels = {cells[0] for cells in rows}
+    # With one name, the spare cells may be the fractions of numbers with a decimal comma.
+    return ["", *names] if len(labels) == len(rows) > 1 and len(names) > 1 else names
 
 
-def _decimal_mark(cells: list[str], sep: str) -> str:
-    fractions = [match for match in map(_FRACTION.fullmatch, cells) if match]
+def _marks(cells: list[str], sep: str, decimal: str | None) -> tuple[str, str]:
+    """The decimal mark, and the mark for thousands."""
+    fractions = [match for cell in cells if (match := _FRACTION.fullmatch(cell) or _GROUPED.fullmatch(cell))]
     certain = {match[1] for match in fractions if not _MAY_BE_THOUSANDS.fullmatch(match[0])}
-    if certain:
-        return "." if "." in certain else ","
-    seen = {match[1] for match in fractions}
-    if sep == ";":  # as spreadsheets write where the decimal mark is a comma
-        return "" if "." in seen else ","
-    return "."
+    usual, other = ",." if sep == ";" else ".,"  # as spreadsheets write
+    if decimal := decimal or max(certain, key=",.".index, default=""):
+        # Only the usual pair, since a later file may be too short to show that it has the unusual one.
+        return decimal, other if decimal == usual else ""
+    return "" if sep == ";" and any(match[1] == "." for match in fractions) else usual, ""

@@ -109,6 +109,22 @@ class Files:
         more = f", nor {len(absent) - 1} more that are needed" if len(absent) > 1 else ""
         raise ValueError(f"There is no column {absent[0]!r} in {self.name}{more}. {hint}")
 
+    def find(self, name: str) -> str:
+        """``name`` as it is spelt here, if no more than one column matches it loosely."""
+        return self._spellings([name])[0]
+
+    def _spellings(self, names: Sequence[str]) -> list[str]:
+        # LightGBM stores "unit price" as "unit_price", which a converted model keeps.
+        def loose(name: str) -> str:
+            return name.strip().replace(" ", "_").casefold()
+
+        exact, matches = set(self.names), collections.defaultdict(list)
+        for name in exact.difference(names):
+            matches[loose(name)].append(name)
+        n_wanted = collections.Counter(loose(name) for name in names if name not in exact)
+        found = {key: found[0] for key, found in matches.items() if len(found) == n_wanted[key] == 1}
+        return [name if name in exact else found.get(loose(name), name) for name in names]
+
     def select(self, columns: Sequence[str]) -> "Files":
         """These files, with only these columns."""
         self.require(columns)
@@ -130,10 +146,7 @@ class Files:
     def _names_of(self, columns: Sequence[Column]) -> list[str]:
         if any(column.name is None for column in columns):
             return list(self.names)
-        # LightGBM stores "unit price" as "unit_price", which a converted model keeps.
-        aliases = {name.replace(" ", "_"): name for name in self.names} | {name: name for name in self.names}
-        names = [str(column.name) for column in columns]
-        return [aliases.get(name) or aliases.get(name.strip(), name) for name in names]
+        return self._spellings([str(column.name) for column in columns])
 
     def like(self, columns: Sequence[Column]) -> "Files":
         """These files, with text read as the types of a model's columns. Any they lack are passed over."""
@@ -219,7 +232,7 @@ class Files:
         return self._parts[0].types[name] is None
 
     def _spelling(self, part: Part) -> Spelling:
-        return Spelling(part.decimal, self._options.date_format, text.MISSING.union(self._options.missing))
+        return Spelling(*part.marks, self._options.date_format, text.MISSING.union(self._options.missing))
 
     def _unsettled(self, columns: Sequence[str]) -> list[Survey]:
         self.require(columns)
@@ -232,14 +245,14 @@ class Files:
         for piece in self._tables(columns):
             place = self._spelling(piece.part), piece.part.name, piece.first_row
             yield piece, {survey.name: survey.add(piece.table[survey.name], *place) for survey in surveys}
-        self._readings |= {survey.name: Reading(survey.settle()) for survey in surveys}
+        self._readings |= {survey.name: survey.settle() for survey in surveys}
 
     def _guessed_batches(self, columns: Sequence[str], surveys: list[Survey]) -> Iterator[Any]:
         """Batches of the types that the first rows suggest, then ``_WrongGuess`` if later ones differ."""
         guessing, schema, fits = self, None, True
         for piece, parsed in self._surveyed(columns, surveys):
             if schema is None:
-                guessing = self._with({survey.name: Reading(survey.guess()) for survey in surveys})
+                guessing = self._with({survey.name: survey.guess() for survey in surveys})
                 schema = guessing.schema(columns)
             try:
                 batches = (
@@ -279,12 +292,24 @@ class Files:
         try:
             return text.convert(values, self._readings[field.name], self._spelling(part))
         except text.BadValue as bad:
+            if field.type == text.TIMESTAMP and self._finds_date_format(field.name):
+                return self._typed(piece, field)
             option = "date_format" if pa.types.is_timestamp(field.type) else "decimal"
             raise ValueError(
                 f"Column {field.name!r} must hold {text.WORDS[field.type]}, but "
                 f"{Sighting(bad.value, first_row + bad.row, part.name)}. Correct it, add it to `missing`, or "
                 f"set `{option}`."
             ) from None
+
+    def _finds_date_format(self, name: str) -> bool:
+        """A model asks for times, but only all the values together can show how they are written."""
+        if self._options.date_format or self._readings[name].date_format:
+            return False
+        files = self._with({})
+        del files._readings[name]
+        files.schema([name])
+        self._readings[name] = Reading(text.TIMESTAMP, date_format=files._readings[name].date_format)
+        return self._readings[name].date_format is not None
 
 
 def _ahead(tables: Iterator[Any]) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import os
 import re
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _PART_SUFFIXES = (*_PARQUET_SUFFIXES, ".csv", ".tsv", ".part", "")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
+_NOTES = re.compile(r"(readme|licen[cs]e).*|.*\.(md|json|ya?ml|crc|gbdt)", re.IGNORECASE)
 _BLOCK_BYTES = 2**21  # pyarrow reads 32 blocks ahead, and a row must fit in one
 _HEAD_BYTES = 2**16
 _TAIL_ROWS = 10_000
@@ -56,7 +58,7 @@ class Part(ABC):
     name: str
     types: dict[str, Any]  # None for text that has yet to be given a type
     n_rows: int | None = None  # if known without reading
-    decimal = "."
+    marks = ".", ""  # decimal, and for thousands
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -135,7 +137,7 @@ class TextPart(FilePart):
         super().__init__(path)
         self._compression = "gzip" if is_gzip else _COMPRESSIONS.get(path.suffix.lower())
         self.layout = find_layout(self._head(options.encoding), options.sep, options.decimal)
-        self.decimal = self.layout.decimal
+        self.marks = self.layout.decimal, self.layout.thousands
         _check_distinct([name for name in self.layout.names if name])
         self.types = {name: None for name in self.layout.names if name}
 
@@ -258,14 +260,21 @@ def _files_under(folder: Path) -> Iterator[Path]:
         pieces = re.split(r"([0-9]+)", path.name)
         return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)], path.name
 
+    if (folder / "_delta_log").is_dir():
+        raise ValueError(
+            f"{folder} is a Delta table, whose files may hold deleted rows. Open it with the deltalake "
+            "package, as a pyarrow dataset."
+        )
     for path in sorted(folder.iterdir(), key=natural):
         if path.name.startswith((".", "_")) and "=" not in path.name:
             continue
-        plain = path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
+        plain = path.with_suffix("") if path.suffix.lower() in (*_COMPRESSIONS, ".gzip", ".snappy") else path
         if path.is_dir():
             yield from _files_under(path)
-        elif plain.suffix.lower() in _PART_SUFFIXES:
+        elif plain.suffix.lower() in _PART_SUFFIXES and path.name not in ("README", "LICENSE"):
             yield path
+        elif not _NOTES.fullmatch(path.name):
+            warnings.warn(f"{path} is passed over, since it is not named as Parquet or CSV.", stacklevel=1)
 
 
 def _open_file(path: Path, options: TextOptions) -> FilePart:
@@ -283,8 +292,8 @@ def _open_file(path: Path, options: TextOptions) -> FilePart:
 
 def _stored_types(schema: Any) -> dict[str, Any]:
     _check_distinct(schema.names)
-    # pandas stores an unnamed index under such a name.
-    return {field.name: field.type for field in schema if not field.name.startswith("__index_level_")}
+    unnamed_index = "__index_level_", "__null_dask_index__"  # of pandas, and of Dask
+    return {field.name: field.type for field in schema if not field.name.startswith(unnamed_index)}
 
 
 def _check_distinct(names: list[str]) -> None:

@@ -1,10 +1,12 @@
 """Settle the type of a column of text from all its values."""
 
+import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
+from fastgbdt.data.files import dates
 from fastgbdt.data.files.text import (
     BOOLEAN,
     DURATION,
@@ -14,6 +16,7 @@ from fastgbdt.data.files.text import (
     TIMESTAMP,
     WORDS,
     ZONED,
+    Reading,
     Spelling,
     try_parse,
     without_gaps,
@@ -29,8 +32,8 @@ _FORMS: dict[Any, str] = {
     FLOAT: r"[-+]?((\d+MARK?\d*|MARK\d+)(e[-+]?\d+)?|inf|infinity)",
     BOOLEAN: "true|false",
     TIMESTAMP: rf"\d{{4}}-\d\d-\d\d([ T]{_CLOCK})?",
-    ZONED: rf"\d{{4}}-\d\d-\d\d[ T]{_CLOCK}(Z|[-+]\d\d(:?\d\d)?)",
-    DURATION: r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?",
+    ZONED: rf"\d{{4}}-\d\d-\d\d[ T]{_CLOCK}(Z| UTC|[-+]\d\d(:?\d\d)?)",
+    DURATION: r"(-?\d+ days \+?)?([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?",
     _DATE: (
         r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?"
         rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T,]+\d\d?:.*)?"
@@ -40,6 +43,7 @@ _FORMS: dict[Any, str] = {
         r"(e[-+]?\d+)?(\pZ?[%\p{Sc}])?[-)]?"
     ),
 }
+_PLAIN = {_FORMATTED: FLOAT, _DATE: TIMESTAMP}
 _MANY_VALUES = 20
 
 
@@ -60,6 +64,7 @@ class Survey:
         self._counts: Counter[Any] = Counter()
         self._first: dict[Any, Sighting] = {}
         self._examples: dict[Any, set[str]] = {}  # a few distinct values of each form
+        self._date_formats: tuple[str, ...] = dates.FORMATS  # those that fit every date so far
 
     def add(self, text: Any, spelling: Spelling, file: str, first_row: int) -> Any:
         """Count ``text``, and return its values if they all have one type."""
@@ -87,8 +92,14 @@ class Survey:
                 continue
             found, tally = tally.filter(matches), tally.filter(pc.invert(matches))
             values = found.field("values")
-            if form == _DATE and try_parse(values, TIMESTAMP, spelling) is not None:
-                form = TIMESTAMP
+            if form in _PLAIN and try_parse(values, _PLAIN[form], spelling) is not None:
+                form = _PLAIN[form]
+            elif form == _DATE:
+                self._date_formats = tuple(
+                    format
+                    for format in (() if spelling.date_format else self._date_formats)
+                    if try_parse(values, TIMESTAMP, spelling._replace(date_format=format)) is not None
+                )
             self._counts[form] += pc.sum(found.field("counts")).as_py()
             self._note_examples(form, values)
             if form not in self._first:
@@ -100,18 +111,49 @@ class Survey:
         if len(examples) < _MANY_VALUES:
             examples.update(distinct[:_MANY_VALUES].to_pylist())
 
-    def guess(self) -> Any:
-        """The type that the values so far suggest."""
+    def guess(self) -> Reading:
+        """The reading that the values so far suggest."""
         try:
-            return self.settle()
+            return self._reading()[0]
         except ValueError:
-            return TEXT
+            return Reading(TEXT)
 
-    def settle(self) -> Any:
-        """The column's type. Where text would be a misreading, this raises an error instead."""
+    def settle(self) -> Reading:
+        """How to read the column. Where text would be a misreading, this raises an error instead."""
+        reading, doubt = self._reading()
+        if doubt:
+            warnings.warn(f"Column {self.name!r} {doubt}", stacklevel=1)
+        return reading
+
+    def _reading(self) -> tuple[Reading, str]:
+        """The reading, and any doubt about it."""
         counts = self._counts.copy()
+        if _DATE in counts and len(self._date_formats) == 1:
+            counts[TIMESTAMP] += counts.pop(_DATE)
+            return Reading(self._type(counts), date_format=self._date_formats[0]), ""
+        if counts.keys() == {INTEGER, _CODE} and self._are_slips():
+            return Reading(INTEGER), (
+                f"is read as numbers, though {self._first[_CODE]}. If it holds codes, add it to `text`."
+            )
+        type, n_numbers = self._type(counts), counts[INTEGER] + counts[FLOAT]
+        if type == TEXT and _WORD in counts and _CODE not in counts and 2 * n_numbers > counts.total():
+            return Reading(TEXT), (
+                f"holds mostly numbers, but is read as categories, since {self._first[_WORD]}. Add such "
+                "words to `missing`, or the column to `text`."
+            )
+        return Reading(type), ""
+
+    def _are_slips(self) -> bool:
+        """Whether leading zeros are rare among many numbers, and do not fill one width as in postcodes."""
+        numbers = self._examples.get(FLOAT, set())
+        widths = {len(str(value)) for value in numbers | self._examples[_CODE]}
+        is_rare = self._counts[_CODE] <= 0.01 * self._counts.total() or self._counts[_CODE] == 1
+        return is_rare and len(numbers) >= _MANY_VALUES and len(widths) > 1
+
+    def _type(self, counts: Counter[Any]) -> Any:
         if counts.keys() == {INTEGER}:
             return INTEGER
+        counts = counts.copy()
         if FLOAT in counts:  # beside fractions, a leading zero is only padding
             counts[FLOAT] += counts.pop(_CODE, 0)
         counts += Counter({FLOAT: counts.pop(INTEGER, 0)})
@@ -123,7 +165,7 @@ class Survey:
             return only
         n_values = counts.total()
         for odd, plain, advice in (
-            (_FORMATTED, FLOAT, "Write plain numbers, with no units or thousands marks, or set `decimal`"),
+            (_FORMATTED, FLOAT, "Write plain numbers, with no units, or set `decimal`"),
             (_DATE, TIMESTAMP, "Set `date_format`, to %d/%m/%Y or %m/%d/%Y for example"),
         ):
             if counts[odd] and counts[odd] + counts[plain] >= 0.9 * n_values:

@@ -1,10 +1,13 @@
 """Turn a column of text into values of a given type."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from fastgbdt.data.files.dates import parse_durations, parse_timestamps
 
 INTEGER, FLOAT, BOOLEAN, TEXT = pa.int64(), pa.float64(), pa.bool_(), pa.string()
 TIMESTAMP, ZONED, DURATION = pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.duration("us")
@@ -15,7 +18,7 @@ WORDS = {
     BOOLEAN: "true and false",
     TIMESTAMP: "dates or times without a zone",
     ZONED: "times with a zone",
-    DURATION: "times of day",
+    DURATION: "durations or times of day",
 }
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"])
@@ -30,6 +33,7 @@ class Spelling(NamedTuple):
     """How a file writes its values."""
 
     decimal: str
+    thousands: str  # a point or a comma that is known to group digits, or nothing
     date_format: str | None
     missing: frozenset[str]
 
@@ -39,6 +43,7 @@ class Reading(NamedTuple):
 
     type: Any
     kept: frozenset[str] = frozenset()  # categories that look missing or padded
+    date_format: str | None = None  # if the column's own values settle it
 
 
 class BadValue(Exception):
@@ -53,6 +58,7 @@ def convert(text: Any, reading: Reading, spelling: Spelling) -> Any:
         if reading.kept:
             values = pc.if_else(pc.is_in(text, pa.array(reading.kept, TEXT)), text, values)
         return values
+    spelling = spelling._replace(date_format=spelling.date_format or reading.date_format)
     if (values := try_parse(text, reading.type, spelling)) is not None:
         return values
     if reading.type == FLOAT and (values := try_parse(text, BOOLEAN, spelling)) is not None:
@@ -78,36 +84,35 @@ def without_gaps(text: Any, spelling: Spelling) -> Any:
 
 def try_parse(text: Any, type: Any, spelling: Spelling) -> Any:
     """``text`` as numbers or times, or ``None`` if a value does not fit."""
-    # A cast takes long over each value that fails, so the first rows are tried alone.
+    tidyings: list[Callable[[Any, Spelling], Any]] = [without_gaps]
     if spelling.missing == MISSING:
+        tidyings.insert(0, lambda text, _: text)
+    if type == FLOAT:
+        tidyings.append(_ungrouped)
+    for tidy in tidyings:  # the cheapest first
         with contextlib.suppress(pa.ArrowInvalid):
-            _parse(text[:_PROBE_ROWS], type, spelling)
-            return _parse(text, type, spelling)
-    with contextlib.suppress(pa.ArrowInvalid):
-        _parse(without_gaps(text[:_PROBE_ROWS], spelling), type, spelling)
-        return _parse(without_gaps(text, spelling), type, spelling)
+            # A cast takes long over each value that fails, so the first rows are tried alone.
+            _parse(tidy(text[:_PROBE_ROWS], spelling), type, spelling)
+            return _parse(tidy(text, spelling), type, spelling)
     return None
+
+
+def _ungrouped(text: Any, spelling: Spelling) -> Any:
+    """``text`` without marks between groups of three digits, and with hyphens for minus signs."""
+    text = pc.replace_substring(without_gaps(text, spelling), "\u2212", "-")
+    mark = rf"[{spelling.thousands}'\x{{2019}}\pZ]"
+    fraction = rf"([{spelling.decimal}]\d+)?" if spelling.decimal else ""
+    is_grouped = pc.match_substring_regex(text, rf"^-?[1-9]\d?\d?({mark}\d{{3}})+{fraction}$")
+    return pc.if_else(is_grouped, pc.replace_substring_regex(text, mark, ""), text)
 
 
 def _parse(text: Any, type: Any, spelling: Spelling) -> Any:
     if pa.types.is_timestamp(type):
-        return _parse_timestamps(text, type, spelling.date_format)
+        return parse_timestamps(text, type, spelling.date_format)
     if type == DURATION:
-        return pc.replace_substring_regex(text, "^", "1970-01-01 ").cast(TIMESTAMP).cast(INTEGER).cast(type)
+        return parse_durations(text)
     if type == FLOAT and spelling.decimal != ".":
         if pc.any(pc.match_substring(text, ".")).as_py():
             raise pa.ArrowInvalid("A point may separate thousands here.")
         text = pc.replace_substring(text, spelling.decimal or ".", ".")
     return text.cast(type)
-
-
-def _parse_timestamps(text: Any, type: Any, date_format: str | None) -> Any:
-    if date_format and (type == ZONED) == ("%z" in date_format):
-        times = pc.strptime(text, date_format, "us", error_is_null=True)
-        if times.null_count < len(times):
-            others = pc.if_else(times.is_null(), text, pa.scalar(None, TEXT))
-            return pc.coalesce(times, others.cast(type))
-    try:
-        return text.cast(type)
-    except pa.ArrowInvalid:
-        return text.cast(pa.timestamp("ns", type.tz)).cast(type, safe=False)
