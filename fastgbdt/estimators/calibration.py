@@ -14,9 +14,9 @@ from fastgbdt.boosting.shard import Shard
 from fastgbdt.boosting.training import Training
 from fastgbdt.estimators.holdout import choose_rows, counted_rows
 from fastgbdt.links import LOG
-from fastgbdt.losses import Loss, Target, make_loss
+from fastgbdt.losses import Loss, Target, TweedieLoss, make_loss
 from fastgbdt.losses.target import Floats
-from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS
+from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS, OFFSET_POWER
 from fastgbdt.parallel.reducer import Reducer
 
 LEAST_ROWS = 4
@@ -67,6 +67,9 @@ def calibrate(
     for part, raw in zip(held, scores, strict=False):  # a time limit may leave folds untried
         rows = counted_rows(part)
         errors[rows] = abs(target.y[rows] - loss.link.apply(raw.T)[:, 0])
+    power = _offset_power(loss)
+    if power and target.offset is not None:
+        errors /= LOG.apply(power * target.offset.T)[:, 0]
     rows = np.flatnonzero(np.isfinite(errors)).astype(np.int32)
     groups = None if target.groups is None else target.groups[rows]
     n_all_rows, key = reducer.count(len(rows)), settings.key(Purpose.HOLDOUT, 2)
@@ -86,6 +89,7 @@ def calibrate(
             seed=settings.seed,
         ),
         validation=Dataset(X, sizes, rows[~teaches]),
+        parameters={OFFSET_POWER: power},
         reducer=reducer,
         n_threads=n_threads,
     )
@@ -96,3 +100,10 @@ def calibrate(
         ERROR_MODEL: np.frombuffer(model.to_bytes(), np.uint8),
         ERROR_RATIOS: np.sort(reducer.concatenate(errors[rows[~teaches]] / expected)),
     }
+
+
+def _offset_power(loss: Loss) -> float:
+    """Half the power of the mean that the variance grows with. A user's own log link counts as Poisson's."""
+    if loss.link is not LOG:
+        return 0.0
+    return loss.power / 2 if isinstance(loss, TweedieLoss) else 0.5

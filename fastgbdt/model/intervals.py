@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 # Among a model's extras.
 ERROR_MODEL = "interval_error_model"  # the file of a model that predicts the size of a row's error
 ERROR_RATIOS = "interval_error_ratios"  # for each calibration row, its error over that prediction, sorted
+# Among the error model's parameters.
+OFFSET_POWER = "offset_power"  # errors grow as this power of the exposure, which is exp(offset)
 
 
 def error_model_bytes(extras: Mapping[str, NDArray[Any]]) -> bytes:
@@ -21,6 +23,13 @@ def error_model_bytes(extras: Mapping[str, NDArray[Any]]) -> bytes:
             "output and at least 50 rows, fitted afresh with early_stopping='auto' or True, or with X_val."
         )
     return extras[ERROR_MODEL].tobytes()
+
+
+def offset_power(parameters: Mapping[str, Any]) -> float:
+    power = parameters.get(OFFSET_POWER, 0.0)
+    if type(power) is not float or not 0 <= power <= 1:
+        raise ValueError(f"The model's {OFFSET_POWER} must be a number from 0 to 1.")
+    return power
 
 
 def find_multiple(ratios: NDArray[Any], coverage: float) -> float:

@@ -115,9 +115,14 @@ class Model:
             return _lazily(
                 self.predict_interval, X, coverage=coverage, offset=offset, exposure=exposure, n_jobs=n_jobs
             )
-        expected_errors = self._error_model.predict(X, n_jobs=n_jobs)
+        error_model = self._error_model
+        X, offset, exposure = self._opened(X, offset, exposure)
+        total = read_offset(X, offset, exposure, self.link_name, 1)
+        power = intervals.offset_power(error_model.parameters)
+        offset, error_offset = (None, None) if total is None else (total[0], power * total[0])
+        expected_errors = error_model.predict(X, offset=error_offset, n_jobs=n_jobs)
         margins = expected_errors * intervals.find_multiple(self.extras[intervals.ERROR_RATIOS], coverage)
-        centres = self.predict(X, offset=offset, exposure=exposure, n_jobs=n_jobs).ravel().ravel()
+        centres = self.predict(X, offset=offset, n_jobs=n_jobs).ravel()
         least = 0 if self.link_name == "log" else -np.inf
         return np.column_stack([np.maximum(centres - margins, least), centres + margins])
 
@@ -229,14 +234,18 @@ class Model:
 
         return streaming.by_batches(streaming.open_rows(X, self.schema)[0], lambda rows, _: answer(rows))
 
-    def _whole(self, X: Any, *arguments: Any) -> tuple[Any, ...]:
-        """``X`` and ``arguments``, with files read whole, for methods that go over the rows many times."""
+    def _opened(self, X: Any, *arguments: Any) -> tuple[Any, ...]:
+        """``X`` and ``arguments``, with files opened and the columns that the arguments name read."""
         if not is_stored(X):
             return X, *arguments
         from fastgbdt.model import streaming
 
-        stored, *values = streaming.open_rows(X, self.schema, *arguments)
-        return stored.read(stored.names), *values
+        return streaming.open_rows(X, self.schema, *arguments)
+
+    def _whole(self, X: Any, *arguments: Any) -> tuple[Any, ...]:
+        """As ``_opened``, with files read whole, for methods that go over the rows many times."""
+        X, *values = self._opened(X, *arguments)
+        return X.read(X.names) if is_stored(X) else X, *values
 
     # Explaining and exporting import their code on first use, which keeps it out of serving.
 

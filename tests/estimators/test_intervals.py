@@ -78,6 +78,23 @@ def test_counts_with_exposure():
     assert covered(bounds, counts[2000:]).mean() == pytest.approx(0.9, abs=0.03)
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_widths_follow_the_exposure(loss, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(X_new, columns=["a", "b", "c"]).assign(years=np.exp(random.uniform(0, 6, 4000)))
+    mean = frame.years * np.exp(frame.a / 2)
+    amounts = random.poisson(mean) if loss == "poisson" else random.gamma(4, mean / 4)
+    regressor = GBDTRegressor(loss, max_iter=50)
+    regressor.fit(frame.iloc[:2000, :3], amounts[:2000], exposure=frame.years[:2000])
+    bounds = regressor.predict_interval(frame, exposure=frame.years)
+    for rows in (frame.years < 4, frame.years > 100):
+        assert 0.75 < covered(bounds, amounts)[rows & (frame.index >= 2000)].mean() < 0.98
+    assert_allclose(regressor.predict_interval(frame, offset=np.log(frame.years)), bounds)
+    pytest.importorskip("pyarrow")
+    frame.to_parquet(tmp_path / "rows.parquet")
+    assert_array_equal(regressor.predict_interval(tmp_path / "rows.parquet", exposure="years"), bounds)
+
+
 def test_files_pickles_dicts_and_sparse_rows_agree(tmp_path):
     frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(many=(X[:, 2] * 9).round().astype(str))
     regressor = GBDTRegressor(max_iter=20).fit(frame, y)
