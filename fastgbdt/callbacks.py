@@ -79,9 +79,11 @@ class SameFit(Callback):
 
 
 def _signature(training: Training) -> int:
-    """A checksum of the scalar settings and of the state of the rows, however they are divided."""
+    """A checksum of the settings and of the state of the rows, however they are divided."""
     settings = vars(training.settings) | {"max_iter": None, "memory_limit": None}
-    scalars = [value for value in settings.values() if isinstance(value, int | float | str)]
+    scalars = {name: value for name, value in settings.items() if isinstance(value, int | float | str)}
+    constraints = [np.asarray(part).tolist() for part in vars(training.constraints).values()]
     loss, scores = training.shard.loss, training.shard.scores
     sums = loss.total_weight, loss.total(scores.ravel()), loss.total(np.abs(loss.y - scores[0]).ravel())
-    return zlib.crc32(repr((scalars, loss.loss.name, loss.loss.parameters(), *map(float, sums))).encode())
+    facts = scalars, constraints, loss.loss.name, loss.loss.parameters(), *map(float, sums)
+    return zlib.crc32(repr(facts).encode())

@@ -59,7 +59,7 @@ class Training:
         self.n_rounds = start.forest.n_rounds  # so far, those of `init_model` included
         self.start = dataclasses.replace(start, classes=classes, parameters=parameters or {})
         self.history: dict[str, list[float]] = {}  # filled by callbacks, and kept in the model
-        self._constraints = read_constraints(settings, start.schema, loss)
+        self.constraints = read_constraints(settings, start.schema, loss)
 
         source = open_source(training.table, training.rows, n_threads)
         binning = find_binning(
@@ -82,7 +82,7 @@ class Training:
         self.shard = make_shard(training)
         self.validation_shard = None if held_out is None else make_shard(held_out)
         self._forest = ForestBuilder(start.forest, binning)
-        self._grower = TreeGrower(self.shard, settings, self._constraints, start.extras)
+        self._grower = TreeGrower(self.shard, settings, self.constraints, start.extras)
 
     @property
     def least_hessian(self) -> float:
@@ -109,7 +109,7 @@ class Training:
             tree = self._grower.grow(self.n_rounds, output)
             if settings.ccp_alpha:
                 tree = prune(tree, shard, settings.ccp_alpha * shard.loss.total_weight)
-            values = leaf_values(tree, shard, output, settings, self._constraints)
+            values = leaf_values(tree, shard, output, settings, self.constraints)
             shard.add(values, output)
             if self.validation_shard:
                 self.validation_shard.add_tree(tree, values, output)

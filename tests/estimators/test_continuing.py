@@ -101,7 +101,13 @@ def test_the_checkpoint_of_another_fit_is_refused(tmp_path):
     (X, y), checkpoint = table(), Checkpoint(tmp_path / "model.gbdt")
     options = {"callbacks": [checkpoint], "init_model": checkpoint}
     regressor = GBDTRegressor(max_iter=3, early_stopping=False).fit(X, y, **options)
-    for other, arguments in (({}, (X, y[::-1])), ({}, (-X, y)), ({"learning_rate": 0.2}, (X, y))):
+    changes = [
+        {"learning_rate": 0.2},
+        {"max_leaf_nodes": None, "max_depth": 31},
+        {"monotonic_cst": {0: -1}},
+        {"interaction_cst": [[0]]},
+    ]
+    for other, arguments in (({}, (X, y[::-1])), ({}, (-X, y)), *((change, (X, y)) for change in changes)):
         with pytest.raises(ValueError, match="other data or parameters"):
             clone(regressor).set_params(**other).fit(*arguments, **options)
     assert checkpoint.load().forest.n_rounds == 3
