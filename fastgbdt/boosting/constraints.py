@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastgbdt.boosting.settings import Settings
 from fastgbdt.data.features import Wishes
-from fastgbdt.data.references import find_columns
+from fastgbdt.data.references import find_columns, is_labelled
 from fastgbdt.data.schema import Column, Schema
 from fastgbdt.losses import Loss
 
@@ -18,9 +18,7 @@ MOST_COLUMNS = {"no_interactions": 1, "pairwise": 2}
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    columns: NDArray[
-        np.int32
-    ]  # each feature's; a pair counts as a column, in the groups that hold both its own
+    columns: NDArray[np.int32]  # each feature's; a pair is a column, in the groups that hold both its own
     signs: NDArray[np.int32]  # each feature's: 1 rising, -1 falling, 0 free
     is_monotonic: bool
     most_columns: int  # on one branch; 0 for any number
@@ -77,8 +75,9 @@ def _read_interactions(interaction_cst: Any, names: list[Any]) -> tuple[int, NDA
 
 def _read_signs(monotonic_cst: Any, names: list[Any]) -> NDArray[np.int32]:
     signs = np.zeros(len(names), object)
-    if isinstance(monotonic_cst, Mapping):
-        signs[find_columns(monotonic_cst, names, "monotonic_cst")] = list(monotonic_cst.values())
+    if isinstance(monotonic_cst, Mapping) or is_labelled(monotonic_cst, names):
+        by_column = dict(monotonic_cst)
+        signs[find_columns(by_column, names, "monotonic_cst")] = list(by_column.values())
     elif monotonic_cst is not None:
         signs = np.asarray(monotonic_cst, object)
     if signs.shape != (len(names),):

@@ -39,6 +39,12 @@ def find_columns(references: Iterable[Any], names: Sequence[Name | None], parame
     return positions
 
 
+def is_labelled(values: Any, names: Sequence[Name | None]) -> bool:
+    """Whether ``values`` is a pandas series whose index, not its order, says which column each is for."""
+    has_text = hasattr(values, "iloc") and any(isinstance(label, str) for label in values.index)
+    return has_text and any(isinstance(name, str) for name in names)
+
+
 def marked_categorical(categorical_features: Any, names: Sequence[Name | None]) -> set[int] | None:
     """The positions that ``categorical_features`` marks, or ``None`` if it leaves that to the types."""
     if isinstance(categorical_features, str) and categorical_features == "from_dtype":
@@ -53,6 +59,9 @@ def marked_categorical(categorical_features: Any, names: Sequence[Name | None]) 
     references = list(categorical_features)
     if not references or not all(isinstance(reference, bool | np.bool_) for reference in references):
         return set(find_columns(references, names, "categorical_features"))
+    if is_labelled(categorical_features, names):
+        marked = categorical_features.index[references]
+        return set(find_columns(marked, names, "categorical_features"))
     if len(references) != len(names):
         raise ValueError(
             "categorical_features set as a boolean mask must have shape (n_features,), "

@@ -100,3 +100,18 @@ def test_names_mean_their_positions_beside_categories():
 def test_bad_constraints_are_named(parameters, cause):
     with pytest.raises(ValueError, match=cause):
         GBDTClassifier(**parameters).fit(**task("multiclass")[1])
+
+
+def test_a_pandas_series_gives_its_values_to_the_columns_that_it_names():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(5, size=(300, 3)), columns=["a", "b", "c"])
+
+    def fitted(rows, **options):
+        return GBDTRegressor(max_iter=5, early_stopping=False, **options).fit(rows, frame.sum(axis=1))
+
+    signs, mask = pd.Series({"b": -1, "c": 0, "a": 0}), pd.Series({"c": True, "a": False, "b": False})
+    by_name = fitted(frame, monotonic_cst=signs, categorical_features=mask)
+    by_position = fitted(frame, monotonic_cst=[0, -1, 0], categorical_features=[2])
+    assert by_name.is_categorical_.tolist() == [False, False, True]
+    assert (by_name.predict(frame) == by_position.predict(frame)).all()
+    assert fitted(frame.to_numpy(), monotonic_cst=signs).split_counts_[0] == 0
