@@ -1,5 +1,6 @@
 """What the processor and the OpenMP runtime offer."""
 
+from cython.parallel cimport prange
 from openmp cimport omp_get_max_threads, omp_get_num_procs
 
 from fastgbdt._platform cimport has_avx2, has_avx512, release_openmp_threads
@@ -18,6 +19,14 @@ def openmp_thread_limit():
 def allowed_cores():
     """How many cores the process's affinity allows."""
     return omp_get_num_procs()
+
+
+def start_threads(int n_threads):
+    """Run a parallel region, whose workers then wait for the next. Return how many tasks ran: `n_threads`."""
+    cdef int _thread, n_started = 0
+    for _thread in prange(n_threads, nogil=True, num_threads=n_threads):
+        n_started += 1
+    return n_started
 
 
 def release_threads():

@@ -15,12 +15,12 @@ from fastgbdt.bins.sources import (
     Source,
     Tally,
     join_few,
-    map_columns,
     starts_of,
     tally,
 )
 from fastgbdt.data.schema import Schema
 from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.threads import map_in_threads
 
 SAMPLE_ROWS = 200_000
 ROWS_HASHED_AT_ONCE = 2**16
@@ -116,7 +116,7 @@ def _cut_batch(
     tallies = source.tallies(features, sample.rows, sample.weights)
     by_shard = reducer.gather(tallies if reducer.n_shards == 1 else [*map(_shrink, tallies)])
     own = [*map(_merge, [*zip(*by_shard, strict=True)][reducer.rank :: reducer.n_shards])]
-    own_cuts = map_columns(
+    own_cuts = map_in_threads(
         lambda merged: _binner.cut_points(merged.values, merged.masses, max_bins, sample.least_mass),
         own,
         source.threads_for(sum(len(values) for values, _ in own) // 8),

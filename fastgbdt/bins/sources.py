@@ -1,9 +1,8 @@
 """The chosen rows of a dense, streamed or sparse table, behind the few questions that binning asks."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 from fastgbdt import _binner, _census
 from fastgbdt._columns import Columns
 from fastgbdt.data.table import SparseMatrix, Table
+from fastgbdt.parallel.threads import map_in_threads
 
-T = TypeVar("T")
 Indices = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Masses = NDArray[np.int64]
@@ -57,13 +56,6 @@ def starts_of(sizes: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
     return starts
 
 
-def map_columns(function: Callable[[Any], T], columns: Any, n_threads: int) -> list[T]:
-    if n_threads == 1:
-        return [function(column) for column in columns]
-    with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(function, columns))
-
-
 class DenseSource:
     def __init__(self, table: Table, rows: Indices | None, n_threads: int) -> None:
         self.table, self.rows, self.n_threads = table, rows, n_threads
@@ -90,7 +82,7 @@ class DenseSource:
         # One block, which later arrays can reuse: malloc keeps what a worker thread frees for that thread.
         values, room = np.empty((2, len(features), len(sample)))
         self.gather(features, sample if self.rows is None else self.rows[sample], values)
-        return map_columns(
+        return map_in_threads(
             lambda i: tally(values[i], weights, room[i].view(np.int64)), range(len(features)), n_threads
         )
 

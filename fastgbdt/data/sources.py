@@ -14,6 +14,7 @@ from fastgbdt.data import sparse
 from fastgbdt.data.arrays import native, plain_numbers, read_array
 from fastgbdt.data.cells import Cells
 from fastgbdt.data.table import SparseMatrix, Table
+from fastgbdt.parallel.threads import map_in_threads
 
 T = TypeVar("T")
 Name = str | int
@@ -41,12 +42,8 @@ class Source(NamedTuple):
 
     def map(self, work: Callable[[int], T], positions: Sequence[int], n_threads: int) -> list[T]:
         """Do ``work`` for each column. NumPy and the dataframe libraries release the GIL for most of it."""
-        if min(n_threads, len(positions)) < 2 or self.n_rows < _ROWS_WORTH_THREADS:
-            return [work(position) for position in positions]
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(n_threads) as pool:
-            return list(pool.map(work, positions))
+        is_small = len(positions) < 2 or self.n_rows < _ROWS_WORTH_THREADS
+        return map_in_threads(work, positions, 1 if is_small else n_threads)
 
     def table(self, parts: Sequence[int | NDArray[Any]]) -> Table:
         """The table whose columns are ``parts``: arrays, or the positions of columns to take as they are."""

@@ -37,6 +37,8 @@ def temporary_file() -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile(prefix="fastgbdt-", dir=folder) as file:
             yield file
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError("There is no address space left to map a temporary file.") from None
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise OSError(

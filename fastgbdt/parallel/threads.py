@@ -1,4 +1,4 @@
-"""How many threads to use, and keeping them from hanging a forked child."""
+"""How many threads to use, and keeping them from ending the process or hanging a forked child."""
 
 import contextlib
 import ctypes
@@ -6,9 +6,19 @@ import functools
 import math
 import operator
 import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from fastgbdt import _cpu
 
+if sys.platform == "linux":
+    import resource
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_USUAL_STACK = 8 << 20  # bytes
 _OMP_PAUSE_SOFT = 1
 _QUOTA_FILES = (
     ("/sys/fs/cgroup/cpu.max",),
@@ -64,7 +74,40 @@ def count_threads(n_jobs: int | None) -> int:
     """
     cores = usable_cores()
     if n_jobs is None:
-        return min(cores, _cpu.openmp_thread_limit())
+        n_jobs = _cpu.openmp_thread_limit()
     if operator.index(n_jobs) == 0:
         raise ValueError("n_jobs must not be 0: pass a number of threads, -1 or None.")
-    return int(min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs))
+    return _fit_in_memory(int(min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)))
+
+
+def _fit_in_memory(n_threads: int) -> int:
+    """libgomp ends the process if a thread finds no room for its stack.
+
+    So under a limit on address space, threads start before the job can take that room, or it runs on one.
+    """
+    if sys.platform != "linux" or n_threads == 1:
+        return n_threads
+    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+        return n_threads
+    import mmap
+
+    stack = max(_USUAL_STACK, resource.getrlimit(resource.RLIMIT_STACK)[0])
+    try:
+        mmap.mmap(-1, 2 * n_threads * stack).close()
+    except OSError:
+        return 1
+    return _cpu.start_threads(n_threads)
+
+
+def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> list[Result]:
+    """For work that releases the GIL."""
+    if n_threads == 1:
+        return list(map(work, items))
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(n_threads) as pool:
+        try:
+            results = pool.map(work, items)
+        except RuntimeError as error:  # what `work` raises comes later, with the results
+            raise MemoryError("There is no room for another thread. Lower n_jobs.") from error
+        return list(results)
