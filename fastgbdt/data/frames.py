@@ -191,7 +191,9 @@ def _encode_polars(series: Any) -> tuple[NDArray[Any], Any]:
 
     if series.dtype == polars.String:
         # Categories of its own, since a plain Categorical adds to a set that the user's columns share.
-        series = series.cast(polars.Categorical(polars.Categories.random()))
+        # Before polars 1.32 there is no such set.
+        own = [polars.Categories.random()] if hasattr(polars, "Categories") else []
+        series = series.cast(polars.Categorical(*own))
     codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
     # A row for each code: unlike the categories, rows are reached alike in every version and type.
     examples = np.zeros(codes.max() + 2, np.uint32)
