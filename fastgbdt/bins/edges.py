@@ -23,6 +23,7 @@ from fastgbdt.parallel.reducer import Reducer
 from fastgbdt.parallel.threads import map_in_threads
 
 SAMPLE_ROWS = 200_000
+MOST_CATEGORIES_IN_SET = 255  # that a split has room for
 ROWS_HASHED_AT_ONCE = 2**16
 LEAST_SAMPLED_ROWS_IN_BIN = 8  # a sample cannot place finer quantiles
 
@@ -59,6 +60,8 @@ def find_binning(
 ) -> Binning:
     """The same bins on every shard. A split must leave ``least_count`` rows on each side."""
     n_categories = np.array([feature.n_categories for feature in schema.features])
+    # Only a converted model has more. Its new trees cut the codes as numbers.
+    n_categories[n_categories > MOST_CATEGORIES_IN_SET] = 0
     stored = reducer.sum(source.stored)
     may_split = stored >= least_count
     cuts = [np.arange(0.5, n - 1) if n else np.empty(0) for n in n_categories.tolist()]

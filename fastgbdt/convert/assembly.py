@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastgbdt.data.arrays import exact_array
 from fastgbdt.data.schema import Column, Feature, Schema
 from fastgbdt.links import get_link
 from fastgbdt.trees.forest import LEAF, NODE, Forest
@@ -136,7 +137,7 @@ def _category_array(values: Sequence[Any], column: str | int) -> NDArray[Any]:
     if all(isinstance(value, str) for value in values):
         return np.array(values, object)
     if all(isinstance(value, int | float) for value in values):
-        return np.array([value + 0 for value in values])  # booleans become integers
+        return exact_array(list(values), f"Column {column!r}")
     kinds = sorted({type(value).__name__ for value in values})
     raise inexact(
         f"the categories of column {column!r} are {' and '.join(kinds)}, not all text or all numbers"
@@ -153,6 +154,12 @@ def settle_link(link: str, estimator: Any, objective: str) -> str:
     raise inexact(
         f"{type(estimator).__name__} does not suit the objective {objective!r}; convert its booster"
     )
+
+
+def read_classes(estimator: Any) -> NDArray[Any]:
+    if len(estimator.classes_) < 2:
+        raise inexact("it gives two probabilities for its one class")
+    return np.array(estimator.classes_)
 
 
 def default_classes(link: str, n_outputs: int) -> NDArray[Any] | None:

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt.convert.assembly import Tree, build_forest, build_schema, default_classes, inexact, settle_link
+from fastgbdt.convert.assembly import (
+    Tree,
+    build_forest,
+    build_schema,
+    default_classes,
+    inexact,
+    read_classes,
+    settle_link,
+)
 from fastgbdt.data.schema import Schema
 from fastgbdt.model.model import Model
 
@@ -32,8 +40,10 @@ _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2
 
 
 def from_estimator(estimator: Any) -> Model:
+    if estimator.get_params().get("pred_early_stop"):
+        raise inexact("it skips trees once a class seems settled (pred_early_stop); convert its booster")
     model = from_text(estimator.booster_.model_to_string(), estimator)
-    return model if model.classes is None else replace(model, classes=np.array(estimator.classes_))
+    return model if model.classes is None else replace(model, classes=read_classes(estimator))
 
 
 def from_booster(booster: Any) -> Model:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt.convert.assembly import Tree, build_forest, build_schema, inexact, settle_link
+from fastgbdt.convert.assembly import Tree, build_forest, build_schema, inexact, read_classes, settle_link
 from fastgbdt.model.model import Model
 
 _LINKS = {
@@ -21,9 +21,7 @@ def from_estimator(estimator: Any) -> Model:
     link_class = type(estimator._loss.link).__name__
     if link_class not in _LINKS:
         raise inexact(f"its link is a {link_class}")
-    classes = np.array(estimator.classes_) if hasattr(estimator, "classes_") else None
-    if classes is not None and len(classes) < 2:
-        raise inexact("it gives two probabilities for its one class")
+    classes = read_classes(estimator) if hasattr(estimator, "classes_") else None
     link = settle_link(_LINKS[link_class], estimator, link_class)
 
     n_features, n_outputs = estimator.n_features_in_, estimator.n_trees_per_iteration_

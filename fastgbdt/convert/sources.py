@@ -34,7 +34,7 @@ def convert(model_or_path: Any) -> Model:
         if reader := _READERS.get((ancestor.__module__.partition(".")[0], ancestor.__name__)):
             if hasattr(source, "fit") and not hasattr(source, "n_features_in_"):
                 raise ValueError(f"This {type(source).__name__} is not fitted.")
-            return reader(source)
+            return reader(source)._checked()
     raise TypeError(
         "convert takes a LightGBM or XGBoost booster, estimator or file, or one of scikit-learn's "
         f"HistGradientBoosting estimators, not a {type(source).__name__}."
@@ -51,13 +51,12 @@ def _read_file(path: Path) -> Model:
         )
     library = "LightGBM" if content.startswith(b"tree") else "XGBoost"
     try:
-        with np.errstate(
-            all="ignore"
-        ):  # a number that is out of range is reported when the trees are checked
+        # A number that is out of range is reported when the trees are checked.
+        with np.errstate(all="ignore"):
             if library == "LightGBM":
-                return lightgbm.from_text(content.decode())
-            is_json = content[1:2] in b'" \t\r\n'
-            return xgboost.from_document(json.loads(content) if is_json else ubjson.loads(content))
+                return lightgbm.from_text(content.decode())._checked()
+            parse = json.loads if content[1:2] in b'" \t\r\n' else ubjson.loads
+            return xgboost.from_document(parse(content))._checked()
     except InexactError:
         raise
     except _DAMAGE as error:

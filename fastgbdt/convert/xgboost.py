@@ -50,14 +50,13 @@ def from_document(document: dict[str, Any], estimator: Any = None) -> Model:
         raise inexact(f"its booster is {booster['name']}, which has no trees")
     n_features = int(sizes["num_feature"])
     n_outputs = max(int(sizes["num_class"]), int(sizes.get("num_target", 1)))
-    if not (0 < n_features < _LIMIT and 0 < n_outputs < _LIMIT):
-        raise ValueError("the number of features or outputs is out of range")
+    model = booster.get("gbtree", booster)["model"]
+    _check_sizes(n_features, n_outputs, model["trees"])
     names = learner.get("feature_names") or [None] * n_features
     if len(names) != n_features:
         raise ValueError("the feature names do not match the number of features")
     loss, link = _read_objective(document, n_outputs, estimator)
 
-    model = booster.get("gbtree", booster)["model"]
     weights = booster.get("weight_drop", model.get("weight_drop", np.ones(len(model["trees"]))))
     trees = [_read_tree(*pair) for pair in zip(model["trees"], _widened(weights), strict=True)]
     width = trees[0].values.shape[1] if trees else 1
@@ -70,6 +69,16 @@ def from_document(document: dict[str, Any], estimator: Any = None) -> Model:
         forest = forest.first_rounds(int(attributes["best_iteration"]) + 1)
     schema = _read_schema(names, model, trees, tuple(document["version"]))
     return Model(schema, forest, loss, link, classes=default_classes(link, n_outputs))
+
+
+def _check_sizes(n_features: int, n_outputs: int, trees: list[Any]) -> None:
+    """Memory is taken for each feature and output, so the trees must bear their numbers out."""
+    if not (0 < n_features < _LIMIT and 0 < n_outputs < _LIMIT):
+        raise ValueError("the number of features or outputs is out of range")
+    for stated in (tree["tree_param"] for tree in trees[-1:]):
+        most_outputs = len(trees) * max(1, int(stated["size_leaf_vector"]))
+        if int(stated["num_feature"]) not in (0, n_features) or n_outputs > most_outputs:
+            raise ValueError("the trees disagree with the number of features or outputs")
 
 
 def _read_objective(document: dict[str, Any], n_outputs: int, estimator: Any) -> tuple[str, str]:

@@ -151,3 +151,14 @@ def test_refusals_name_the_cause(numbers, parameters, name):
     X, y = numbers
     with pytest.raises(ValueError, match=f"cannot be converted exactly.*{name}"):
         convert(train(X, y > 0, **parameters))
+
+
+@pytest.mark.parametrize(
+    ("threshold", "parameters", "name"),
+    [(-np.inf, {}, "one class"), (0, {"pred_early_stop": True}, "pred_early_stop")],
+)
+def test_classifiers_that_predict_otherwise_are_refused(numbers, threshold, parameters, name):
+    X, y = numbers
+    classifier = lightgbm.LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1, **parameters)
+    with pytest.raises(ValueError, match=f"cannot be converted exactly.*{name}"):
+        convert(classifier.fit(X, y > threshold))

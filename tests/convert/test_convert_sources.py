@@ -4,9 +4,10 @@ import sys
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 
 from fastgbdt import GBDTRegressor, convert
@@ -89,3 +90,21 @@ def test_training_continues_from_a_converted_model(saved, table):
     kept = estimator.model_.first_rounds(model.forest.n_rounds)
     assert_array_equal(kept.predict(frame), model.predict(frame))
     assert np.mean((estimator.predict(frame) - y) ** 2) < 0.6 * np.mean((model.predict(frame) - y) ** 2)
+
+
+@pytest.mark.parametrize("n_categories", [255, 256, 2000])
+@pytest.mark.parametrize("is_coded", [False, True])
+def test_training_continues_on_more_categories_than_a_set_holds(n_categories, is_coded):
+    codes = np.arange(30 * n_categories) % n_categories
+    X, y = pd.DataFrame({"shop": codes if is_coded else pd.Categorical(codes)}), np.sin(codes / 40)
+    settings = {"max_bin": 4000, "min_data_per_group": 5, "n_jobs": 1, "verbose": -1}
+    model = convert(lightgbm.train(settings, lightgbm.Dataset(X, y, categorical_feature=[0]), 1))
+    estimator = GBDTRegressor(max_iter=30, early_stopping=False, n_jobs=1).fit(X, y, init_model=model)
+    assert np.mean((estimator.predict(X) - y) ** 2) < 0.02 * y.var()
+
+
+@pytest.mark.parametrize("estimator", [lightgbm.LGBMRegressor(n_jobs=1), HistGradientBoostingRegressor()])
+def test_categories_beyond_63_bits_stay_exact(estimator):
+    codes = np.arange(600, dtype=np.uint64) % 6
+    X = pd.DataFrame({"id": pd.Categorical(codes * 2**61 + 1)})
+    assert_allclose(convert(estimator.fit(X, codes % 2)).predict(X), estimator.predict(X), atol=1e-12)
