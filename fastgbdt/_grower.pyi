@@ -13,6 +13,8 @@ from fastgbdt.boosting.sampling import Sample
 
 class Grower:
     needs_wide_words: bool
+    was_forecast: bool
+    gradient_scale: float
     def __init__(
         self,
         partition: Partition,

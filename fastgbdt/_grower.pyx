@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memset
 
 from fastgbdt._cells cimport Column, Strip
 from fastgbdt._chooser cimport FeatureChooser
+from fastgbdt._forecast cimport Forecast
 from fastgbdt._frontier cimport Frontier
 from fastgbdt._gradients cimport Gradients
 from fastgbdt._histogram cimport HistogramBuilder
@@ -83,6 +84,7 @@ cdef class Grower:
     cdef HistogramBuilder builder
     cdef Frontier frontier
     cdef FeatureChooser chooser
+    cdef Forecast forecast  # or None
     cdef Memory memory
     cdef const int32_t[::1] signs
     cdef Rules given_rules, rules
@@ -107,9 +109,11 @@ cdef class Grower:
     cdef Py_ssize_t examined[2]
     cdef double* histograms[2]
     cdef bint searched[2]
+    cdef double changes[2]
     cdef double least_clarity, work
     cdef bint is_finite
-    cdef readonly bint needs_wide_words
+    cdef readonly bint needs_wide_words, was_forecast
+    cdef readonly double gradient_scale
 
     def __cinit__(
         self, Partition partition, tiling, Gradients gradients, weights, bounds, limits, FeatureChooser chooser, signs
@@ -121,6 +125,8 @@ cdef class Grower:
         self.rounder = Rounder(self.team, partition.n_rows, bounds, weights, self.most_nodes)
         self.builder = HistogramBuilder(tiling, partition, 3 if limits.has_hessians else 2, self.most_planned)
         self.frontier = Frontier(self.most_nodes, limits.is_best_first, self.builder.size, limits.spare_slots)
+        if limits.forecast_rate:
+            self.forecast = Forecast(limits.forecast_rate, self.most_nodes, self.builder.size)
         self.memory = Memory()
         n_words = JOINT_WORDS + 1 if self.most_planned > 1 else 2
         self.words = <int64_t*>self.memory.zeros(n_words * (partition.n_rows + 8), sizeof(int64_t))
@@ -178,6 +184,7 @@ cdef class Grower:
         self.sample.output += 1
         # The margin keeps a borderline fit from growing every other tree twice.
         self.needs_wide_words = self.least_clarity < (2 if self.packing.layout == WIDE else 1) * ENOUGH_CLARITY
+        self.gradient_scale = self.packing.scaling.scales.gradient
         tree = np.empty(self.n_nodes, NODE)
         memcpy(nodes_of(tree), self.nodes, self.n_nodes * sizeof(Node))
         return tree
@@ -187,11 +194,17 @@ cdef class Grower:
             self.prepare_roots()
         if not self.is_finite or self.team.failed:
             return
-        self.grow_splits(self.n_planned > 1)
+        self.was_forecast = self.packing.steps != NULL
+        if self.was_forecast:
+            self.ready_root = self.forecast.root
+        else:
+            self.ready_root = self.roots + self.n_grown * self.builder.size if self.n_planned > 1 else NULL
+        self.grow_splits()
         if self.is_too_coarse():
             self.packing.layout = WIDE
             self.rounder.pack(self.sample, self.packing)
-            self.grow_splits(False)
+            self.ready_root = NULL
+            self.grow_splits()
         if not self.team.failed:
             self.settle()
 
@@ -199,6 +212,9 @@ cdef class Grower:
         """Pack the planned trees' words, and if there are several, build their roots' histograms in one pass."""
         cdef Source source = self.sample
         cdef Py_ssize_t i
+        if self.forecast is not None:
+            self.packing.steps = self.forecast.steps if self.forecast.is_made else NULL
+            self.packing.leaves, self.forecast.is_made = self.partition.leaf_of, False
         for i in range(self.n_planned):
             source.output = self.sample.output + i
             self.is_finite = self.rounder.pack(source, &self.packings[i])
@@ -209,10 +225,9 @@ cdef class Grower:
             work = self.builder.start(0, self.packings, self.n_planned, self.roots)
             self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
 
-    cdef void grow_splits(self, bint has_root) noexcept nogil:
+    cdef void grow_splits(self) noexcept nogil:
         cdef Py_ssize_t node, smaller, larger
         self.plant_root()
-        self.ready_root = self.roots + self.n_grown * self.builder.size if has_root else NULL
         if self.can_split(0):
             self.examine(0, NONE)
         while self.splits_left() and not self.team.failed:
@@ -224,7 +239,7 @@ cdef class Grower:
             larger = 2 * self.nodes[node].left + 1 - smaller
             if self.is_too_coarse():
                 return
-            if not (self.can_split(smaller) or self.can_split(larger)):
+            if not (self.can_split(smaller) or self.can_split(larger)) and self.forecast is None:
                 self.frontier.reclaim(node)
             elif self.nodes[node].slot != NONE:
                 # The larger child's histogram is its parent's less the smaller's.
@@ -308,6 +323,8 @@ cdef class Grower:
             self.searched[side] = self.examined[side] != NONE and self.can_split(self.examined[side])
             if self.searched[side]:
                 self.open_search(side)
+            if self.forecast is not None and self.examined[side] != NONE:
+                self.changes[side] = self.forecast.enter(self.nodes, self.examined[side])
         self.build_and_search(built)
         for side in range(1 + (derived != NONE)):
             if self.searched[side] and self.close_search(side):
@@ -330,7 +347,8 @@ cdef class Grower:
                 self.team.run(build_and_search_strip, <void*>self, n_strips, work)
                 return
             self.team.run(build_strip, <void*>self, n_strips, work)
-        self.team.add_doubles(self.histograms[0], self.builder.size)
+        if node > 0 or not self.was_forecast:  # a forecast is of all shards already
+            self.team.add_doubles(self.histograms[0], self.builder.size)
         self.team.run(search_strip, <void*>self, n_strips, self.builder.size)
 
     cdef void open_search(self, int side) noexcept nogil:
@@ -385,9 +403,11 @@ cdef class Grower:
         cdef Py_ssize_t start = feature.first_cell * n_planes, size = feature.n_cells * n_planes
         cdef const Node* node
         cdef double* cells
-        if self.searched[1]:
+        if self.histograms[1]:
             subtract(self.histograms[1] + start, self.histograms[0] + start, size)
         for side in range(2):
+            if self.forecast is not None and self.histograms[side]:
+                self.forecast.add(feature, self.histograms[side] + start, self.changes[side], self.examined[side] == 0)
             if not (self.searched[side] and self.allowed[side][number]):
                 continue
             node, cells = self.nodes + self.examined[side], self.histograms[side] + start

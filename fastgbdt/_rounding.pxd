@@ -44,6 +44,9 @@ cdef struct Packing:
     int64_t* words
     Scaling scaling
     Sums sums  # over all shards
+    # Unless NULL, each row's word is expected to rise by the step of its leaf. `pack` clears this if one does not.
+    const int64_t* steps
+    const int32_t* leaves
 
 
 cdef class Rounder:

@@ -118,9 +118,25 @@ cdef inline void pack_run_as(Layout layout, Rounder rounder, const Run* run, int
         pack_rows(layout, rounder, run, NULL, sums)
 
 
+cdef void pack_and_compare(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:
+    """Also count the run if its words are not as expected."""
+    cdef const int64_t* words = rounder.packing.words + run.start
+    cdef const int32_t* leaves = rounder.packing.leaves + run.start
+    cdef const int64_t* steps = rounder.packing.steps
+    cdef uint64_t expected[RUN]
+    cdef Py_ssize_t i
+    fetch_later_run(leaves, 4)
+    for i in range(run.n):
+        expected[i] = <uint64_t>words[i] + <uint64_t>steps[leaves[i]]
+    pack_run_as(COUNTED, rounder, run, sums)
+    sums[3] += memcmp(expected, words, run.n * sizeof(int64_t)) != 0
+
+
 cdef void pack_run(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:
     # With the layout a constant, each loop vectorises.
-    if rounder.packing.layout == COUNTED:
+    if rounder.packing.steps:
+        pack_and_compare(rounder, run, sums)
+    elif rounder.packing.layout == COUNTED:
         pack_run_as(COUNTED, rounder, run, sums)
     elif rounder.packing.layout == NARROW:
         pack_run_as(NARROW, rounder, run, sums)
@@ -162,7 +178,7 @@ cdef void visit_rows(Rounder rounder, Py_ssize_t start, Py_ssize_t stop, int64_t
         if not (<Gradients>source.gradients).has_hessians:
             if source.has_hessians:
                 memcpy(run.hessian, rounder.weights + run.start, run.n * sizeof(double))
-            else:
+            elif rounder.leaves:
                 memset(run.hessian, 0, run.n * sizeof(double))
         survey(rounder, &run, sums)
         if rounder.leaves:
@@ -208,8 +224,10 @@ cdef class Rounder:
         """Given a layout and a key, fill the words and the rest of `packing`."""
         self.source, self.packing, self.leaves, self.n_copies = source, packing, NULL, 1
         self.scaling = self.guesses + 2 * source.output
-        if not self.converge(3):
+        if not self.converge(4):
             return False
+        if self.partial[SURVEY + 3]:
+            packing.steps = NULL
         packing.scaling = self.scaling[0]
         packing.sums = Sums(self.partial[SURVEY], self.partial[SURVEY + 1], self.partial[SURVEY + 2])
         return True
@@ -255,6 +273,7 @@ cdef class Rounder:
                 scaling.scales = self.scales_for(scaling)
                 if memcmp(&used.scales, &scaling.scales, sizeof(Scales)) == 0:
                     break
+            self.packing.steps = NULL  # the words to compare with are gone
         return True
 
     cdef void make_pass(self, Py_ssize_t n_sums) noexcept nogil:

@@ -13,7 +13,7 @@ from fastgbdt.bins.tiling import tile_table
 from fastgbdt.boosting.constraints import Constraints
 from fastgbdt.boosting.sampling import Sampler
 from fastgbdt.boosting.settings import Purpose, Settings
-from fastgbdt.boosting.shard import Shard, Tree
+from fastgbdt.boosting.shard import Floats, Shard, Tree
 from fastgbdt.losses.target import typical_weight
 
 POOL_BYTES = 256 << 20
@@ -21,6 +21,7 @@ USUAL_SLOTS = 16  # all that a tree of 31 leaves can use
 LEAST_HESSIAN = 1e-3  # in rows of typical weight
 # Up to this many rows, searching histograms takes longer than filling them, so NARROW words gain little.
 FEW_ROWS = 4096
+FORECAST_ROWS_A_NODE = 128
 JOINT_TREES = 4  # of one round, whose roots are built in one pass
 # The extras that let a continued fit round its gradients as an unbroken one would.
 WIDE_WORDS, NARROW_BOUNDS = "wide_words", "narrow_bounds"
@@ -36,6 +37,7 @@ class Limits(NamedTuple):
     has_hessians: bool
     spare_slots: int
     joint_trees: int
+    forecast_rate: float  # the learning rate, or 0 for no forecast of the next root
 
 
 def count_nodes(settings: Settings, n_rows: int) -> int:
@@ -75,6 +77,11 @@ class TreeGrower:
         self.sampler = Sampler(shard, settings) if settings.subsample < 1 else None
         self.is_small = n_rows <= FEW_ROWS
         self.joint_trees = 1 if self.sampler or self.is_small else min(loss.n_outputs, JOINT_TREES)
+        # Whether a tree moves all the gradients in a leaf by its value, and enough rows make that of use.
+        self.is_additive = (
+            self.is_newton and loss.unit_hessian and loss.n_outputs == 1
+            and weights is None and not (self.sampler or self.is_small)
+        )  # fmt: skip
         self.wide_words = _carry_over(extras, WIDE_WORDS, np.zeros(loss.n_outputs, bool))
         self.narrow_bounds = _carry_over(extras, NARROW_BOUNDS, np.zeros((loss.n_outputs, 2)))
         self.least_hessian = self._least_hessian()
@@ -88,6 +95,7 @@ class TreeGrower:
             self.gradients.has_hessians or weights is not None or self.sampler is not None,
             _count_spare_slots(shard),
             self.joint_trees,
+            settings.learning_rate * self._gains_by_forecast(constraints),
         )
         chooser = FeatureChooser(
             constraints.columns, settings.max_features, constraints.most_columns, constraints.groups
@@ -113,6 +121,21 @@ class TreeGrower:
         loss = self.shard.loss
         least = LEAST_HESSIAN * (loss.hessian_unit() if self.is_newton else 1.0)
         return least * typical_weight(loss.weights, loss.reducer)
+
+    def _gains_by_forecast(self, constraints: Constraints) -> bool:
+        partition, settings = self.shard.partition, self.settings
+        return (
+            self.is_additive
+            and self.shard.loss.n_all_rows > FORECAST_ROWS_A_NODE * partition.most_nodes
+            and settings.learning_rate <= 1
+            and not (settings.ccp_alpha or constraints.is_monotonic)
+            and not self.shard.team.reducer.any(len(partition.binned.entries.rows) > 0)
+        )
+
+    def snap(self, values: Floats) -> Floats:
+        """The last tree's values, rounded as `_forecast.pyx` does, whether or not it is in use."""
+        scale = self.grower.gradient_scale / 2
+        return np.rint(values * scale) / scale if self.is_additive else values
 
     def update_gradients(self) -> None:
         self.shard.loss.n_threads = self.shard.team.n_active

@@ -109,7 +109,7 @@ class Training:
             tree = self._grower.grow(self.n_rounds, output)
             if settings.ccp_alpha:
                 tree = prune(tree, shard, settings.ccp_alpha * shard.loss.total_weight)
-            values = leaf_values(tree, shard, output, settings, self.constraints)
+            values = self._grower.snap(leaf_values(tree, shard, output, settings, self.constraints))
             shard.add(values, output)
             if self.validation_shard:
                 self.validation_shard.add_tree(tree, values, output)
