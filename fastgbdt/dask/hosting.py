@@ -95,10 +95,27 @@ class Job:
 
 def _assemble(constants: Inputs, partitions: Partitions) -> Inputs:
     """A shard's inputs. The columns that arguments name are taken out of the features."""
+    for name, parts in partitions.items():
+        for part, rows in zip(parts, partitions["X"], strict=True):
+            _check_aligned(name, part, rows)
     X, *others = constants._replace(**{name: _join(parts) for name, parts in partitions.items()})
     inputs = Inputs(X, *(take_named(X, values) for values in others))
     named = [name for values in others if are_names(values) for name in np.ravel(values).tolist()]
     return inputs._replace(X=X.drop(columns=named)) if named else inputs
+
+
+def _check_aligned(name: str, part: Any, rows: Any) -> None:
+    """Indexes must be equal, since no shard can tell whether the labels are only in another order."""
+    if part.shape[0] != rows.shape[0]:
+        raise ValueError(
+            f"A partition of {name} has {part.shape[0]} rows where the table's has {rows.shape[0]}. They "
+            "must be partitioned alike."
+        )
+    if hasattr(part, "iloc") and hasattr(rows, "iloc") and not part.index.equals(rows.index):
+        raise ValueError(
+            f"A partition of {name} has another index than the table's. Make it a column of the table to "
+            f"match rows by label, or pass {name}.values to match them by position."
+        )
 
 
 def _join(parts: Sequence[Any]) -> Any:

@@ -18,8 +18,6 @@ MAX_CLASSES = 1024
 
 def count_rows(X: Any) -> int:
     shape: tuple[int, ...] = getattr(X, "shape", ())
-    if hasattr(X, "__dask_graph__"):
-        raise TypeError("X is a Dask collection. Use fastgbdt.dask.fit, or pass X.compute().")
     if len(shape) == 2:
         return int(shape[0])
     return len(X) if isinstance(X, list | tuple) else open_source(X).n_rows

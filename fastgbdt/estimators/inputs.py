@@ -35,6 +35,11 @@ class Inputs(NamedTuple):
 
         Text is read as the types of ``model`` and ``classes``. ``n_fits`` fits, at least, will bin the rows.
         """
+        if hasattr(self.X, "__dask_graph__"):
+            raise TypeError(
+                "X is a Dask collection. Train with fastgbdt.dask.fit, score the lazy predictions, or pass "
+                "X.compute()."
+            )
         if not is_stored(self.X):
             if names := [value for value in self[1:] if isinstance(value, str)]:
                 raise ValueError(

@@ -236,6 +236,16 @@ def test_bad_input_is_named(client, arguments, error, message):
     assert not hasattr(estimator, "model_")
 
 
+def test_a_target_in_another_order_or_cut_elsewhere_is_refused(client):
+    rows, target = dd.from_pandas(pd.DataFrame(X), npartitions=2), pd.Series(y)
+    backwards = dd.from_pandas(target[::-1], npartitions=2, sort=False)
+    with pytest.raises(ValueError, match="another index"):
+        fit(GBDTRegressor(**SMALL), rows, backwards, client)
+    with pytest.raises(ValueError, match="partitioned alike"):
+        fit(GBDTRegressor(**SMALL), rows, dd.from_pandas(target, chunksize=400), client)
+    assert fit(GBDTRegressor(**SMALL), rows, backwards.values, client).n_iter_
+
+
 def test_without_dask_the_error_says_what_to_install():
     code = "import sys; sys.modules['distributed'] = None; import fastgbdt.dask"
     assert (

@@ -74,3 +74,5 @@ def test_wrong_columns_are_refused_at_once():
 def test_an_ordinary_fit_does_not_fetch_the_rows(table):
     with pytest.raises(TypeError, match=r"fastgbdt\.dask\.fit"):
         GBDTRegressor().fit(as_lazy(table), POSITIVE)
+    with pytest.raises(TypeError, match="score the lazy predictions"):
+        GBDTRegressor(max_iter=1, early_stopping=False).fit(table, POSITIVE).score(as_lazy(table), POSITIVE)
