@@ -89,12 +89,15 @@ def open_data(path: str, arguments: argparse.Namespace) -> Iterator["Files"]:
     import pyarrow
 
     from fastgbdt.data.files import open_files
+    from fastgbdt.data.space import temporary_folder
 
     pyarrow.set_cpu_count(count_threads(arguments.n_jobs))
     with contextlib.ExitStack() as stack:
         if path == "-" or Path(path).is_fifo():  # these can be read only once
             source = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-            path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "input")
+            path = os.path.join(
+                stack.enter_context(tempfile.TemporaryDirectory(dir=temporary_folder())), "input"
+            )
             with open(path, "wb") as copy:
                 shutil.copyfileobj(source, copy)
         options = {name: getattr(arguments, name) for name in ("sep", "decimal", "encoding", "date_format")}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from fastgbdt.cli.program import UsageError
+from fastgbdt.data.space import temporary_folder
 from fastgbdt.trees.file import replacing
 
 _MOST_BYTES_HELD = 2**26
@@ -47,7 +48,10 @@ def writing(path: str | None) -> Iterator[IO[bytes]]:
             with replacing(str(path)) as file:
                 yield file
             return
-        with tempfile.SpooledTemporaryFile(_MOST_BYTES_HELD) as held, contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack:
+            held = stack.enter_context(
+                tempfile.SpooledTemporaryFile(_MOST_BYTES_HELD, dir=temporary_folder())
+            )
             yield held
             held.seek(0)
             sys.stdout.flush()

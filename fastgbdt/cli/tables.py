@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
@@ -16,26 +17,15 @@ from fastgbdt.cli.program import UsageError
 Columns = Sequence[tuple[str, Any]]  # names, each with a NumPy or Arrow array
 
 _FORMULA = r"^([\t\r]|[\s\pZ]*[-+=@\x{ff0b}\x{ff0d}\x{ff1d}\x{ff20}])"
-_NUMBER = r"^ *[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf) *$"
-_UNWRITTEN_FORMATS = (
-    ".xlsx",
-    ".xls",
-    ".json",
-    ".jsonl",
-    ".feather",
-    ".arrow",
-    ".zip",
-    ".bz2",
-    ".zst",
-    ".gbdt",
-)
+_NUMBER = r"(?i)^ *[-+]?((\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity) *$"
+_UNWRITTEN_FORMAT = r"\.(xlsx?|jsonl?|feather|arrow|zip|bz2|xz|zst|gbdt)$"
 _TEXT = pa.large_string()
 
 
 def write_table(path: str | None, pieces: Iterable[Columns]) -> None:
     """Write pieces of one table to ``path``, in the format that its ending says, or to standard output."""
     name = (path or "").lower()
-    if name.endswith(_UNWRITTEN_FORMATS):
+    if re.search(_UNWRITTEN_FORMAT, name):
         raise UsageError(
             f"--out {path} is in no format that is written. Use .csv, .tsv, .csv.gz or .parquet."
         )
@@ -95,6 +85,10 @@ def _cells(values: Any, name: str) -> Any:
         raise ValueError(
             f"CSV cannot hold the column {name!r}, of type {values.type}. Write Parquet."
         ) from None
+    if values.type == pa.float64() and pc.any(pc.greater(pc.abs(values), 1e9)).as_py():
+        # pandas keeps ids with gaps as floats, and pyarrow writes large ones with an exponent.
+        is_whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2.0**53))
+        return pc.coalesce(pc.if_else(is_whole, values, None).cast(pa.int64()).cast(_TEXT), text)
     if pa.types.is_primitive(values.type):
         return text
     is_formula = pc.match_substring_regex(text, _FORMULA)

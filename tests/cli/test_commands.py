@@ -212,6 +212,14 @@ def test_text_never_becomes_a_formula(run, frame):
     assert pd.read_parquet("out.parquet")["=note"].tolist() == texts * 10
 
 
+def test_kept_numbers_stay_as_they_were(run, train, frame):
+    train("--target amount")
+    texts, ids = ["-Inf", "-1,234.5", "+1E5"], [1234567890123.0, np.nan, 0.5]
+    frame[:3].assign(text=texts, id=ids).to_parquet("new.parquet")
+    table = run("predict model.gbdt new.parquet --keep text,id").table(dtype=str, keep_default_na=False)
+    assert (table["text"].tolist(), table["id"].tolist()) == (texts, ["1234567890123", "", "0.5"])
+
+
 def test_standard_input(run, train, monkeypatch):
     train("--target label")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("data.csv").read_bytes())))

@@ -224,10 +224,22 @@ def test_a_doubtful_type_gets_a_warning(values, type, doubt, write):
         assert open_files(write(column(*values))).read()["x"].type == type
 
 
+def test_rows_between_stray_quotes_get_a_warning(write):
+    with pytest.warns(UserWarning, match="seems to hold whole rows"):
+        assert len(open_files(write('x,y,z\n1,"a,1\n2,b,2\n3,c",3\n4,d,4\n')).read()) == 2
+
+
+def test_an_empty_cell_is_a_category_if_the_model_has_it(write):
+    files = open_files(write(column("", "a", "NA"))).like(
+        [Column("x", "category", np.array(["", "a"], object))]
+    )
+    assert files.read()["x"].to_pylist() == ["", "a", None]
+
+
 def test_no_rows_of_a_folder_are_lost_or_revived_silently(write, tmp_path):
     write({"x": [1], "__null_dask_index__": [0]}, "data/1.parquet.gzip"), write("", "data/2.csv.xz")
     write("Notes", "data/README")
-    with pytest.warns(UserWarning, match=r"2\.csv\.xz is passed over"):
+    with pytest.warns(UserWarning, match=r"passed over.*2\.csv\.xz"):
         assert open_files(tmp_path / "data").read().to_pydict() == {"x": [1]}
     write("", "data/_delta_log/0.json")
     with pytest.raises(ValueError, match="Delta table"):

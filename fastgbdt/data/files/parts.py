@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,7 +21,7 @@ _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _PART_SUFFIXES = (*_PARQUET_SUFFIXES, ".csv", ".tsv", ".part", "")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
-_NOTES = re.compile(r"(readme|licen[cs]e).*|.*\.(md|json|ya?ml|crc|gbdt)", re.IGNORECASE)
+_NOTES = re.compile(r"(readme|licen[cs]e)(\.txt)?|.*\.(md|json|ya?ml|crc|gbdt)", re.IGNORECASE)
 _BLOCK_BYTES = 2**21  # pyarrow reads 32 blocks ahead, and a row must fit in one
 _HEAD_BYTES = 2**16
 _TAIL_ROWS = 10_000
@@ -166,7 +167,7 @@ class TextPart(FilePart):
     def _batches(self, options: TextOptions) -> Iterator[Any]:
         from pyarrow import csv
 
-        layout, last = self.layout, None
+        layout, last, has_warned = self.layout, None, False
         if not layout.has_rows:
             return
         names = [str(position) for position in range(len(layout.names))]
@@ -189,9 +190,27 @@ class TextPart(FilePart):
         with csv.open_csv(self._open(), reading, parsing, converting) as reader:
             for batch in filter(len, reader):
                 last = batch
+                has_warned = has_warned or self._warns_of_lost_rows(batch)
                 yield batch
         if last is not None:
             self._check_end(last, options)
+
+    def _warns_of_lost_rows(self, batch: Any) -> bool:
+        """Two stray quotes in a column make one cell of the rows between them, with all their separators."""
+        for column in batch.columns if batch.num_columns > 1 else ():
+            # Nearly all columns have no line end, which their bytes show far sooner than their cells.
+            if not (np.frombuffer(column.buffers()[2] or b"", np.uint8) == ord("\n")).any():
+                continue
+            n_lines, n_seps = (pc.count_substring(column, mark) for mark in ("\n", self.layout.sep))
+            are_rows = pc.equal(n_seps, pc.multiply(n_lines, batch.num_columns - 1))
+            if cells := column.filter(pc.and_(are_rows, pc.greater(n_seps, 1))):
+                warnings.warn(
+                    f"In {self.name}, the cell that starts {cells[0].as_py()[:40]!r} seems to hold whole "
+                    "rows. If its quote is a stray one, those rows are lost.",
+                    stacklevel=1,
+                )
+                return True
+        return False
 
     def _check_end(self, batch: Any, options: TextOptions) -> None:
         # pyarrow closes an open quote at the end of the file, and so takes the rows after it for one cell.
@@ -242,7 +261,14 @@ def path_parts(path: Path, options: TextOptions) -> list[Part]:
     if not path.is_dir():
         return [_open_file(path, options)]
     parts: list[Part] = []
-    for file in _files_under(path):
+    files = list(_files_under(path))
+    if others := [file for file in files if not _is_part(file)]:
+        warnings.warn(
+            f"{len(others)} file(s) are passed over, since they are not named as Parquet or CSV. The first "
+            f"is {others[0]}.",
+            stacklevel=1,
+        )
+    for file in filter(_is_part, files):
         parts.append(part := _open_file(file, options))
         for key, equals, value in (folder.partition("=") for folder in file.relative_to(path).parts[:-1]):
             if equals and unquote(key) not in part.types:
@@ -268,13 +294,15 @@ def _files_under(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir(), key=natural):
         if path.name.startswith((".", "_")) and "=" not in path.name:
             continue
-        plain = path.with_suffix("") if path.suffix.lower() in (*_COMPRESSIONS, ".gzip", ".snappy") else path
         if path.is_dir():
             yield from _files_under(path)
-        elif plain.suffix.lower() in _PART_SUFFIXES and path.name not in ("README", "LICENSE"):
-            yield path
         elif not _NOTES.fullmatch(path.name):
-            warnings.warn(f"{path} is passed over, since it is not named as Parquet or CSV.", stacklevel=1)
+            yield path
+
+
+def _is_part(path: Path) -> bool:
+    plain = path.with_suffix("") if path.suffix.lower() in (*_COMPRESSIONS, ".gzip", ".snappy") else path
+    return plain.suffix.lower() in _PART_SUFFIXES
 
 
 def _open_file(path: Path, options: TextOptions) -> FilePart:

@@ -56,6 +56,7 @@ def convert(text: Any, reading: Reading, spelling: Spelling) -> Any:
     if reading.type == TEXT:
         values = cleaned(text, spelling.missing)
         if reading.kept:
+            text = text.fill_null("")
             values = pc.if_else(pc.is_in(text, pa.array(reading.kept, TEXT)), text, values)
         return values
     spelling = spelling._replace(date_format=spelling.date_format or reading.date_format)
