@@ -181,9 +181,23 @@ def _read_categories(series: "nw.Series[Any]", label: str) -> Cells:
 def _encode_arrow(chunks: Any) -> tuple[NDArray[Any], Any]:
     if chunks.type == "string_view":  # few of Arrow's functions take views
         chunks = chunks.cast("large_string")
+    elif hasattr(chunks.type, "index_type"):
+        chunks = _mergeable(chunks)
     encoded = chunks.dictionary_encode().combine_chunks()
     codes = encoded.indices.cast("int32")
     return (codes.fill_null(-1) if codes.null_count else codes).to_numpy(), encoded.dictionary
+
+
+def _mergeable(chunks: Any) -> Any:
+    """Arrow cannot merge dictionaries that hold a null, or that together outgrow their type of code."""
+    import pyarrow
+
+    stored = chunks.type.value_type
+    values = pyarrow.large_string() if stored == "string_view" else stored
+    if chunks.num_chunks == 1 and values == stored:
+        return chunks
+    chunks = chunks.cast(pyarrow.dictionary("int32", values))
+    return chunks.cast(values) if any(chunk.dictionary.null_count for chunk in chunks.chunks) else chunks
 
 
 def _encode_polars(series: Any) -> tuple[NDArray[Any], Any]:

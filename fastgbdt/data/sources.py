@@ -93,6 +93,7 @@ def open_source(X: Any) -> Source:
         return _open_records(X) if X and isinstance(X[0], Mapping) else _open_rows(X)
     from fastgbdt.data.frames import open_frame, plain_columns
 
+    X = X.to_native() if hasattr(type(X), "to_native") else X  # a frame that narwhals has wrapped
     frame = open_frame(X)
     if frame is None:
         return _open_array(np.asarray(X))

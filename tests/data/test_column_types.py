@@ -7,6 +7,7 @@ import uuid
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -82,6 +83,7 @@ FAMILIES = {
             pa.table(
                 {"x": pa.chunked_array([pa.array(part).dictionary_encode() for part in (TEXT[:3], TEXT[3:])])}
             ),
+            in_arrow(pa.DictionaryArray.from_arrays([0, 1, 2, 3, 4, 5], pa.array(TEXT, pa.string_view()))),
             np.ma.array(list(map(str, TEXT)), mask=[0, 1, 0, 0, 0, 0])[:, None],
         ],
     ),
@@ -212,6 +214,21 @@ def test_one_missing_row_and_no_rows_are_read_in_every_form(family, number):
         part = {"x": form["x"][rows]} if isinstance(form, dict) else form[rows]
         if len(part) or not isinstance(part, list):
             assert_array_equal(reread(forms[0], part)[:, 0], expected)
+
+
+@pytest.mark.parametrize("last", ["z", None])
+def test_arrow_chunks_whose_dictionaries_outgrow_their_codes_or_hold_a_null(last):
+    parts = [[f"{letter}{number}" for number in range(99)] + [last] for letter in "ab"]
+    chunks = [pa.DictionaryArray.from_arrays(np.arange(100, dtype=np.int8), part) for part in parts]
+    plain = {"x": (parts[0] + parts[1]) * 20}
+    assert_array_equal(reread(plain, pa.table({"x": pa.chunked_array(chunks * 20)})), prepare(plain)[1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("make", [in_pandas, in_polars, in_arrow])
+def test_a_narwhals_frame_is_read_as_the_frame_within_it(make):
+    for frame in (make(TEXT), make([0.5, 2.0])):
+        assert_array_equal(reread(frame, nw.from_native(frame)), prepare(frame)[1])
 
 
 def test_different_kinds_are_refused_by_name():
