@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
-from fastgbdt.data.files import dates, open_files, parts
+from fastgbdt.data.files import dates, delimited, open_files
 from fastgbdt.data.schema import Column
 
 CLEAN = """\
@@ -71,7 +71,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(parts, "_BLOCK_BYTES", 1024)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1024)
     monkeypatch.setattr("fastgbdt.data.files.opened._BATCH_CELLS", 1)
 
 

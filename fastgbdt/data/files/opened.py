@@ -1,26 +1,22 @@
 """A table on disk, whose columns have one type each however many files it is in."""
 
-import codecs
 import collections
 import contextlib
 import copy
-import difflib
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from fastgbdt.data.files import text
-from fastgbdt.data.files.parts import Part, TextOptions, dataset_parts, naming, path_parts
+from fastgbdt.data.files.names import spellings, suggestion
+from fastgbdt.data.files.parts import Part, TextOptions, check_same_columns, common_type, naming
 from fastgbdt.data.files.survey import Sighting, Survey
 from fastgbdt.data.files.text import Reading, Spelling
 from fastgbdt.data.schema import Column
 
 _BATCH_CELLS = 2**22
-_KIND_TYPES = {"timestamp": text.TIMESTAMP, "zoned timestamp": text.ZONED, "duration": text.DURATION}
 
 T = TypeVar("T")
 
@@ -35,47 +31,6 @@ class _WrongGuess(Exception):
     pass
 
 
-def open_files(
-    source: Any,
-    *,
-    sep: str | None = None,
-    encoding: str = "utf-8",
-    decimal: str | None = None,
-    date_format: str | None = None,
-    missing: Iterable[str] = (),
-    text: Iterable[str] = (),
-) -> "Files":
-    """Open a Parquet or CSV file, a folder of them, or a pyarrow dataset. Only headers are read.
-
-    The options are for CSV. The separator ``sep`` and the ``decimal`` mark are found from the first lines
-    unless given. ``date_format`` is as for ``strptime``, ``missing`` adds spellings of a missing value, and
-    ``text`` names columns that hold categories whatever they look like.
-    """
-    if isinstance(source, Files):
-        return source
-    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
-        raise ValueError(f"`sep` must be one ASCII character, not {sep!r}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"`decimal` must be '.' or ',', not {decimal!r}.")
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise ValueError(f"`encoding` must be a name such as utf-8 or cp1252, not {encoding!r}.") from None
-    encoding = codecs.lookup(encoding).name.removesuffix("-sig")
-    options = TextOptions(sep, encoding, decimal, date_format, tuple(_listed(missing)))
-    if isinstance(source, str | os.PathLike):
-        files = Files(os.fspath(source), path_parts(Path(source).expanduser(), options), options)
-    elif hasattr(source, "get_fragments"):
-        files = Files("the dataset", dataset_parts(source), options)
-    else:
-        raise TypeError(f"Expected a path or a pyarrow dataset, not {type(source).__name__}.")
-    return files.as_text(_listed(text))
-
-
-def _listed(words: Iterable[str]) -> list[str]:
-    return [words] if isinstance(words, str) else list(words)
-
-
 class Files:
     """What ``open_files`` returns. It holds no file open, and can be read any number of times."""
 
@@ -86,11 +41,7 @@ class Files:
         self._readings: dict[str, Reading] = {}
         self._n_rows: int | None = None
         for part in parts[1:]:
-            _check_same_columns(part, parts[0])
-
-    @property
-    def paths(self) -> list[str]:
-        return [part.name for part in self._parts]
+            check_same_columns(part, parts[0])
 
     @property
     def is_columnar(self) -> bool:
@@ -99,31 +50,14 @@ class Files:
 
     def require(self, columns: Iterable[str]) -> None:
         """Raise an error, with a suggestion, unless all these columns exist."""
-        absent = [name for name in columns if name not in self._parts[0].types]
-        if not absent:
-            return
-        folded = {name.casefold(): name for name in self.names}
-        close = difflib.get_close_matches(str(absent[0]).casefold(), folded, 1)
-        listing = ", ".join(repr(name[:60]) for name in self.names[:10]) + ", ..." * (len(self.names) > 10)
-        hint = f"Did you mean {folded[close[0]]!r}?" if close else f"Its columns are {listing}."
-        more = f", nor {len(absent) - 1} more that are needed" if len(absent) > 1 else ""
-        raise ValueError(f"There is no column {absent[0]!r} in {self.name}{more}. {hint}")
+        if absent := [name for name in columns if name not in self._parts[0].types]:
+            more = f", nor {len(absent) - 1} more that are needed" if len(absent) > 1 else ""
+            hint = suggestion(absent[0], self.names)
+            raise ValueError(f"There is no column {absent[0]!r} in {self.name}{more}. {hint}")
 
     def find(self, name: str) -> str:
         """``name`` as it is spelt here, if no more than one column matches it loosely."""
-        return self._spellings([name])[0]
-
-    def _spellings(self, names: Sequence[str]) -> list[str]:
-        # LightGBM stores "unit price" as "unit_price", which a converted model keeps.
-        def loose(name: str) -> str:
-            return name.strip().replace(" ", "_").casefold()
-
-        exact, matches = set(self.names), collections.defaultdict(list)
-        for name in exact.difference(names):
-            matches[loose(name)].append(name)
-        n_wanted = collections.Counter(loose(name) for name in names if name not in exact)
-        found = {key: found[0] for key, found in matches.items() if len(found) == n_wanted[key] == 1}
-        return [name if name in exact else found.get(loose(name), name) for name in names]
+        return spellings([name], self.names)[0]
 
     def select(self, columns: Sequence[str]) -> "Files":
         """These files, with only these columns."""
@@ -146,11 +80,11 @@ class Files:
     def _names_of(self, columns: Sequence[Column]) -> list[str]:
         if any(column.name is None for column in columns):
             return list(self.names)
-        return self._spellings([str(column.name) for column in columns])
+        return spellings([str(column.name) for column in columns], self.names)
 
     def like(self, columns: Sequence[Column]) -> "Files":
         """These files, with text read as the types of a model's columns. Any they lack are passed over."""
-        return self._with(dict(zip(self._names_of(columns), map(_reading, columns), strict=False)))
+        return self._with(dict(zip(self._names_of(columns), map(text.reading_of, columns), strict=False)))
 
     def as_text(self, columns: Sequence[str]) -> "Files":
         """These files, with these columns of CSV read as text."""
@@ -281,7 +215,7 @@ class Files:
         common = self._parts[0].types[name]
         for part in self._parts[1:]:
             if part.types[name] != common:
-                common = _common_type(common, part.types[name], name, part)
+                common = common_type(common, part.types[name], name, part)
         return common
 
     def _typed(self, piece: _Piece, field: Any) -> Any:
@@ -322,33 +256,3 @@ def _ahead(tables: Iterator[Any]) -> Iterator[Any]:
         while (table := coming.result()) is not None:
             coming = pool.submit(next, tables, None)
             yield table
-
-
-def _reading(column: Column) -> Reading:
-    categories = column.categories
-    if column.all_missing:
-        return Reading(text.TEXT)
-    if categories is not None and categories.dtype.kind in "iu" and (abs(categories) > 2**53).any():
-        return Reading(pa.from_numpy_dtype(categories.dtype))
-    if categories is None or categories.dtype.kind not in "OUT":
-        return Reading(_KIND_TYPES.get(column.kind, text.FLOAT))
-    kept = frozenset(name for name in categories.tolist() if name in text.MISSING or name != name.strip())
-    return Reading(text.TEXT, kept)
-
-
-def _check_same_columns(part: Part, first: Part) -> None:
-    for one, other in ((part, first), (first, part)):
-        if extra := [name for name in one.types if name not in other.types]:
-            raise ValueError(f"{other.name} lacks the column {extra[0]!r}, which {one.name} has.")
-    if any((type is None) != (first.types[name] is None) for name, type in part.types.items()):
-        raise ValueError(f"{first.name} and {part.name} have different formats. Keep to Parquet or to CSV.")
-
-
-def _common_type(ours: Any, theirs: Any, name: str, part: Part) -> Any:
-    plain = [type.value_type if pa.types.is_dictionary(type) else type for type in (ours, theirs)]
-    try:
-        schemas = [pa.schema([(name, type)]) for type in plain]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except pa.ArrowException:
-        message = f"Column {name!r} has the type {theirs} in {part.name}, but {ours} in the parts before it."
-        raise ValueError(message) from None

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastgbdt.data.cells import LARGEST_EXACT_INTEGER
 from fastgbdt.data.files.dates import parse_durations, parse_timestamps
+from fastgbdt.data.schema import Column
 
 INTEGER, FLOAT, BOOLEAN, TEXT = pa.int64(), pa.float64(), pa.bool_(), pa.string()
 TIMESTAMP, ZONED, DURATION = pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.duration("us")
@@ -26,6 +28,7 @@ MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"
 _ALSO_MISSING = frozenset(
     ["None", "none", "na", "n.a.", "Null", "NAN", "-", "--", "\u2013", "\u2014", "?", "."]
 )
+_KIND_TYPES = {"timestamp": TIMESTAMP, "zoned timestamp": ZONED, "duration": DURATION}
 _PROBE_ROWS = 32
 
 
@@ -44,6 +47,20 @@ class Reading(NamedTuple):
     type: Any
     kept: frozenset[str] = frozenset()  # categories that look missing or padded
     date_format: str | None = None  # if the column's own values settle it
+
+
+def reading_of(column: Column) -> Reading:
+    """How to read text that is to fill one of a model's columns."""
+    categories = column.categories
+    if column.all_missing:
+        return Reading(TEXT)
+    if categories is None:
+        return Reading(_KIND_TYPES.get(column.kind, FLOAT))
+    if categories.dtype.kind not in "OUT":
+        are_long = categories.dtype.kind in "iu" and (abs(categories) > LARGEST_EXACT_INTEGER).any()
+        return Reading(pa.from_numpy_dtype(categories.dtype) if are_long else FLOAT)
+    kept = frozenset(name for name in categories.tolist() if name in MISSING or name != name.strip())
+    return Reading(TEXT, kept)
 
 
 class BadValue(Exception):
