@@ -12,7 +12,7 @@ from sklearn import metrics
 
 from benchmarks import datasets, engines, harness
 from fastgbdt.losses import CoxLoss, LambdaRank, Target
-from fastgbdt.metrics import get_metric
+from fastgbdt.metrics import METRICS
 from fastgbdt.parallel.reducer import ALONE
 
 N_FOLDS = 5
@@ -136,7 +136,7 @@ def fit_coupled(X, target, X_test, test, engine, setting, parameters):
         model = engines.train_like_xgboost(library, rows, data, setting, parameters)
     predict = getattr(model, "inplace_predict", model.predict)
     metric, loss = ("ndcg", LambdaRank(10)) if is_ranking else ("concordance", CoxLoss())
-    return lambda: get_metric(metric).bind(test, loss, ALONE, 1)(np.array([predict(X_test)], np.float64))
+    return lambda: METRICS[metric].bind(test, loss, ALONE, 1)(np.array([predict(X_test)], np.float64))
 
 
 def ranking(name, folder):

@@ -33,9 +33,8 @@ def find_partners(index: int, n_workers: int) -> tuple[int | None, list[int]]:
     """
     n_steps = n_workers.bit_length() - 1
     pair = index ^ 1 << n_steps
-    return pair if pair < n_workers else None, [] if pair < index else [
-        index ^ 1 << n for n in range(n_steps)
-    ]
+    partners = [] if pair < index else [index ^ 1 << n for n in range(n_steps)]
+    return pair if pair < n_workers else None, partners
 
 
 def install_handler(version: str, dask_worker: Worker) -> None:

@@ -74,9 +74,8 @@ def _is_on_cluster(X: Any) -> bool:
 
 def _steering(collections: list[Any], threads: Mapping[str, int]) -> contextlib.AbstractContextManager[Any]:
     """Within this, each partition is computed on the worker that will use it."""
-    keys = (
-        collections_to_expr(collections).optimize().__dask_keys__()[0]
-    )  # the optimiser may merge partitions
+    # The optimiser may merge partitions.
+    keys = collections_to_expr(collections).optimize().__dask_keys__()[0]
     homes = _share_out(len(keys), threads)
 
     def choose(key: Any) -> list[str]:

@@ -75,7 +75,7 @@ def read_column(values: Any, label: str) -> Cells:
 
 def open_table(table: Table) -> Source:
     """Open a table that has been read already."""
-    values, shape = table.values, (table.n_rows, table.n_features)
+    values, shape = table.values, table.shape
     if isinstance(values, SparseMatrix):
         return Source(*shape, lambda position: sparse.dense_column(values, shape[0], position), None, values)
     return Source(*shape, values.__getitem__) if isinstance(values, tuple) else _open_array(values)

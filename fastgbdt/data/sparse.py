@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fastgbdt.data.arrays import native, read_array
 from fastgbdt.data.table import SparseMatrix
@@ -30,6 +30,13 @@ def read_sparse(matrix: Any) -> SparseMatrix:
     )
 
 
+def as_scipy(matrix: SparseMatrix, shape: tuple[int, int], dtype: DTypeLike = np.float64) -> Any:
+    from scipy import sparse
+
+    layout = sparse.csr_array if matrix.by_row else sparse.csc_array
+    return layout((matrix.data.astype(dtype, copy=False), matrix.indices, matrix.starts), shape=shape)
+
+
 def dense_column(matrix: SparseMatrix, n_rows: int, position: int) -> NDArray[Any]:
     column = np.full(n_rows, np.nan) if matrix.absent_is_missing else np.zeros(n_rows, matrix.data.dtype)
     if matrix.by_row:
@@ -47,8 +54,7 @@ def combine(
     """A matrix whose columns are ``parts``: positions in ``matrix``, or dense arrays."""
     from scipy import sparse
 
-    layout = sparse.csr_array if matrix.by_row else sparse.csc_array
-    blocks = [layout(matrix[:3], shape=shape).tocsc()]
+    blocks = [as_scipy(matrix, shape, matrix.data.dtype).tocsc()]
     order = []
     for part in parts:
         order.append(part if isinstance(part, int) else shape[1] + len(blocks) - 1)

@@ -55,6 +55,10 @@ class Table:
     keep: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.n_features
+
+    @property
     def is_streamed(self) -> bool:
         return type(self.values) is tuple and any(isinstance(column, Unread) for column in self.values)
 

@@ -11,11 +11,11 @@ from fastgbdt.data.reading import Reader
 from fastgbdt.data.references import find_columns
 from fastgbdt.data.schema import Column, Feature, Schema
 from fastgbdt.data.sources import is_vector, open_table
-from fastgbdt.data.sparse import to_dense
+from fastgbdt.data.sparse import as_scipy, to_dense
 from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.explain import labels
 from fastgbdt.explain.dependence import average_scores, choose_grid
-from fastgbdt.explain.shapley import TreeShap, as_scipy
+from fastgbdt.explain.shapley import TreeShap
 from fastgbdt.extras import needs_extra
 from fastgbdt.parallel.threads import count_threads
 
@@ -123,15 +123,14 @@ def _plain_reader(columns: tuple[Column, ...], absent_is_missing: bool = False) 
 def _read_grid(column: Column, values: Any) -> NDArray[np.float64]:
     if not is_vector(values):
         raise ValueError(f"A grid must be a sequence of values, not {values!r}.")
-    return _as_matrix(_plain_reader((column,)).read({0 if column.name is None else column.name: values}))[
-        :, 0
-    ]
+    table = _plain_reader((column,)).read({0 if column.name is None else column.name: values})
+    return _as_matrix(table)[:, 0]
 
 
 def _as_matrix(table: Table) -> NDArray[np.float64]:
     """A new float64 array."""
     if isinstance(table.values, SparseMatrix):
-        return to_dense(as_scipy(table), table.values.absent_is_missing)
+        return to_dense(as_scipy(table.values, table.shape), table.values.absent_is_missing)
     matrix = np.array(table.values, np.float64)
     return matrix.T if isinstance(table.values, tuple) else matrix
 

@@ -5,7 +5,6 @@ The players are the user's columns and the schema's pairs. A pair's value is sha
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from fastgbdt._columns import Columns
 from fastgbdt._shap import Splits
 from fastgbdt.data.schema import Schema
-from fastgbdt.data.sparse import to_dense
+from fastgbdt.data.sparse import as_scipy, to_dense
 from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.explain.structure import share_pairs
 from fastgbdt.trees.forest import LEAF, Forest
@@ -84,28 +83,17 @@ class TreeShap:
         """Each batch's rows, then where to read them: the source, its columns in use, and its first row."""
         if not isinstance(table.values, SparseMatrix):
             source = Columns(table.values)
-            if (source.n_rows, source.n_columns) != (table.n_rows, table.n_features):
+            if (source.n_rows, source.n_columns) != table.shape:
                 raise ValueError("The table's values do not have the shape that it states.")
             for start in range(0, table.n_rows, size):
                 yield slice(start, start + size), source, self._features, start
             return
-        used = as_scipy(table)[:, self._features].tocsr()
+        used = as_scipy(table.values, table.shape)[:, self._features].tocsr()
         size = min(size, max(_ROWS_PER_THREAD, _MOST_DENSE_NUMBERS // len(self._features)))
         for start in range(0, table.n_rows, size):
             rows = slice(start, start + size)
             block = to_dense(used[rows], table.values.absent_is_missing)
             yield rows, Columns(block), np.arange(len(self._features), dtype=np.int64), 0
-
-
-def as_scipy(table: Table) -> Any:
-    """A sparse table as a SciPy array of float64."""
-    from scipy import sparse
-
-    assert isinstance(table.values, SparseMatrix)
-    data, indices, starts, by_row, _ = table.values
-    return (sparse.csr_array if by_row else sparse.csc_array)(
-        (data.astype(np.float64, copy=False), indices, starts), shape=(table.n_rows, table.n_features)
-    )
 
 
 def _quadrature(

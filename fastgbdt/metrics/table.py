@@ -52,9 +52,3 @@ METRICS = {
         Metric("concordance", _is_survival, orderings.concordance),
     )
 }
-
-
-def get_metric(name: str) -> Metric:
-    if name not in METRICS:
-        raise ValueError(f"There is no built-in metric named {name!r}. They are {', '.join(METRICS)}.")
-    return METRICS[name]

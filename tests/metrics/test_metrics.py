@@ -5,12 +5,12 @@ import pytest
 from loss_cases import draw_case
 from sklearn import metrics
 
-from fastgbdt.metrics import METRICS, get_metric
+from fastgbdt.metrics import METRICS
 from fastgbdt.parallel.reducer import ALONE, run_shards
 
 
 def score(name, case, reducer=ALONE):
-    return get_metric(name).bind(case.target, case.loss, reducer, 1)(case.scores)
+    return METRICS[name].bind(case.target, case.loss, reducer, 1)(case.scores)
 
 
 def reference(name, case):
@@ -75,7 +75,6 @@ def test_metrics_match_their_definitions_on_any_shards(name, loss):
 @pytest.mark.parametrize(
     ("name", "loss", "message"),
     [
-        ("rmse", "squared_error", "no built-in metric named 'rmse'"),
         ("accuracy", "squared_error", "scoring='accuracy' does not apply to loss='squared_error'"),
         ("r2", "quantile list", "does not apply"),
         ("roc_auc", "multiclass", "does not apply"),
