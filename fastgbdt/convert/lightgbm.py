@@ -104,7 +104,8 @@ def _read_tree(block: dict[str, str], scale: float) -> Tree:
         child = read(key, np.int64)
         return with_leaves(np.where(child < 0, n_splits + ~child, child), -1)
 
-    values = np.append(np.zeros(n_splits), read("leaf_value", float, n_splits + 1) * scale)
+    leaf_values = read("leaf_value", float, n_splits + 1)  # first, so that it bears out the stated size
+    values = np.append(np.zeros(n_splits), leaf_values * scale)
     leaf_count = read("leaf_count", np.int64, n_splits + 1) if block["leaf_count"] else [1]
     count = np.append(read("internal_count", np.int64), leaf_count)
     decision, threshold = read("decision_type", np.int64), read("threshold", float)
