@@ -1,5 +1,6 @@
 # make demo    train beside scikit-learn
 # make test    lint, type-check and test; then test again with every index checked
+# make test-full   all that, then the slow checks: fuzzing, memory, large sizes, undefined behaviour
 # make docs    build the manual into build/site
 # make dist    build an sdist and, from it, a manylinux wheel, into dist/
 # make test-dist   install those in clean environments, and try other compilers and processors
@@ -31,7 +32,8 @@ BENCH_PYTHON = $(shell for python in $(PYTHON) python3.12 python3.13 python3.14 
 		"$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python; do \
 	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo "$$python" && break; done)
 
-.PHONY: demo test lint test-plain test-checked docs dist test-dist bench bench-accuracy clean
+.PHONY: demo test lint test-plain test-checked test-full test-hardening test-undefined
+.PHONY: docs dist test-dist bench bench-accuracy clean
 .NOTPARALLEL:
 
 demo: $(VENV)/installed
@@ -50,10 +52,22 @@ test-plain: $(VENV)/installed-test
 	$(BIN)/python -m pytest -q
 
 # PYTHONSAFEPATH keeps the build in the working folder from hiding the checked one, in child processes too.
-test-checked: $(VENV)/installed-test
+test-checked test-undefined: $(VENV)/installed-test
 	FASTGBDT_CHECKED=1 $(BIN)/python setup.py -q build --build-base $(CHECKED) --build-lib $(CHECKED)/lib
 	$(SANITIZER) FASTGBDT_CHECKED=1 PYTHONSAFEPATH=1 PYTHONPATH="$(CURDIR)/$(CHECKED)/lib" \
 		$(BIN)/python -m pytest -q --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS))
+
+test-full: test test-hardening test-undefined
+
+test-hardening: $(VENV)/installed-test
+	$(BIN)/python -m pytest -q --durations=10 tests/hardening/check_*.py $(ARGS)
+
+# The checked build with UndefinedBehaviorSanitizer too, for the one instruction set that this machine uses.
+test-undefined: CHECKED := build/undefined
+test-undefined: export FASTGBDT_BUILD_FLAGS := -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all
+test-undefined: export LDFLAGS += -fsanitize=undefined
+test-undefined: export FASTGBDT_BUILD_ISAS = $(shell $(BIN)/python -c \
+	"from fastgbdt._dispatch import INSTRUCTION_SET; print(INSTRUCTION_SET)")
 
 docs: $(VENV)/installed-test
 	$(BIN)/mkdocs build --strict

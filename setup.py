@@ -45,7 +45,8 @@ def common_flags():
     """Compile and link flags. No contraction and no fast-math: every build must round alike."""
     if MSVC:
         return ["/O2", "/openmp", "/fp:precise"], []
-    compile_flags = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    # Integer sums wrap in a pass of rounding that is then thrown away.
+    compile_flags = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"]
     compile_flags += ["-O1", "-g1", "-w", "-fsanitize=address"] if CHECKED else ["-O3", "-g0"]
     link_flags = ["-fsanitize=address"] if CHECKED else []
     if sys.platform == "darwin":
