@@ -165,6 +165,11 @@ def _read_features_again(
             f"under the {loss.loss.name} loss, which has {loss.loss.n_outputs} and the {loss.loss.link.name} "
             "link."
         )
+    if {model.loss_name.removeprefix("XGBoost survival:"), loss.loss.name} == {"cox", "aft"}:
+        raise ValueError(
+            f"Cannot continue a model of the {model.loss_name} loss under {loss.loss.name}: one's scores are "
+            "risks, and the other's are times."
+        )
     if model.schema.absent_is_missing and hasattr(X, "tocsr"):
         raise ValueError(
             "A model from XGBoost reads a sparse matrix's absent entries as missing, and training reads them "

@@ -18,6 +18,7 @@ from fastgbdt.data.cells import (
     refusal,
     with_gaps,
 )
+from fastgbdt.data.table import is_lazy
 
 _MOST_CELLS_TO_COPY = 2**21
 # NumPy's letter for each plain type of number, by its name in polars and pyarrow.
@@ -35,6 +36,8 @@ def open_frame(X: Any) -> tuple[list[Any], int, NDArray[Any] | Callable[[int], A
         return X.columns, len(X), X.to_series
     if _is_arrow_frame(X):
         return X.schema.names, len(X), X.column
+    if is_lazy(X):
+        raise TypeError("X is a Dask collection, and this needs rows in memory. Pass X.compute().")
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("A lazy frame holds no values yet. Collect it first.")

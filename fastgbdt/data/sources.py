@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastgbdt.data import sparse
 from fastgbdt.data.arrays import native, plain_numbers, read_array
 from fastgbdt.data.cells import Cells
-from fastgbdt.data.table import SparseMatrix, Table
+from fastgbdt.data.table import SparseMatrix, Table, is_stored
 from fastgbdt.parallel.threads import map_in_threads
 
 T = TypeVar("T")
@@ -96,6 +96,8 @@ def open_source(X: Any) -> Source:
     X = X.to_native() if hasattr(type(X), "to_native") else X  # a frame that narwhals has wrapped
     frame = open_frame(X)
     if frame is None:
+        if is_stored(X):
+            raise TypeError("X is on disk, and this needs rows in memory. Pass open_files(X).read().")
         return _open_array(np.asarray(X))
     labels, n_rows, values = frame
     _check_shape((n_rows, len(labels)))
@@ -120,7 +122,8 @@ def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D array or a dataframe, got a {len(shape)}D array of shape {shape}. Reshape your "
-            "data: array.reshape(-1, 1) makes one column, and array.reshape(1, -1) one row."
+            "data: array.reshape(-1, 1) makes one column, and array.reshape(1, -1) one row. For one row "
+            "of a dataframe, pass frame.iloc[[row]] or a dict."
         )
     if shape[0] > MAX_ROWS or shape[1] > MAX_COLUMNS:
         raise ValueError(f"X has shape {shape}; the limits are {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns.")

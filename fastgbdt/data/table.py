@@ -32,6 +32,11 @@ class Unread:
         return np.concatenate([values for (values,) in self.read([self.position])], dtype=dtype)
 
 
+def is_lazy(X: Any) -> bool:
+    """Whether ``X`` is a Dask collection."""
+    return type(X) is not np.ndarray and hasattr(X, "__dask_graph__")
+
+
 def is_stored(X: Any) -> bool:
     """Whether ``X`` is a path, a pyarrow dataset, or either once opened. Nothing is imported to tell."""
     return (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.data.categories import Codebook, distinct_values, merge_categories
-from fastgbdt.data.cells import CellKind, Cells
+from fastgbdt.data.cells import LARGEST_EXACT_INTEGER, CellKind, Cells
 from fastgbdt.data.sources import is_reordered, is_vector, open_source, read_column
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
@@ -64,7 +64,13 @@ def read_groups(values: Any, X: Any, name: str = "groups", reducer: Reducer = AL
     columns, _ = _read_columns(values, X, name)
     if len(columns) != 1:
         raise ValueError(f"{name} must hold one id a row, but has {len(columns)} columns.")
-    return Codebook(_distinct_in_all_shards(columns[0], name, reducer)[0]).encode(columns[0])
+    ids, kind, dtype = _distinct_in_all_shards(columns[0], name, reducer)
+    if kind == "number" and dtype.kind == "f" and (np.abs(ids) > LARGEST_EXACT_INTEGER).any():
+        raise ValueError(
+            f"{name} holds floats above 2^53, so neighbouring ids may have merged. Give them as integers or "
+            "as text; for CSV, add the column to `text`."
+        )
+    return Codebook(ids).encode(columns[0])
 
 
 def read_labels(
@@ -142,6 +148,7 @@ def _read_columns(values: Any, X: Any, name: str) -> tuple[list[Cells], bool]:
     """The columns of ``values``, complete and in step with ``X``, and whether it has two axes."""
     if values is None:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
+    refuse_name(values)
     if hasattr(values, "tocsr"):
         values = values.toarray()
     elif not is_vector(values):
@@ -167,11 +174,21 @@ def _read_columns(values: Any, X: Any, name: str) -> tuple[list[Cells], bool]:
 
 def _check_alignment(values: Any, n_rows: int, X: Any, name: str) -> None:
     if n_rows != count_rows(X):
+        advice = " It takes an id for each row, not a size for each group." * name.startswith("groups")
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {count_rows(X)} rows, and "
-            f"{name} has {n_rows}."
+            f"{name} has {n_rows}.{advice}"
         )
     check_order(X, **{name: values})
+
+
+def refuse_name(values: Any) -> None:
+    """Beside a table in memory, a column's name cannot stand for its values."""
+    if isinstance(values, str):
+        raise ValueError(
+            "Only the columns of files can be given by name. For a table in memory, pass the values of "
+            f"{values!r}, and in training leave that column out of X."
+        )
 
 
 def check_order(X: Any, **named: Any) -> None:

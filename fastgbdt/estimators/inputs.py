@@ -8,7 +8,7 @@ from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data import targets
 from fastgbdt.data.schema import Column
 from fastgbdt.data.stored import StoredTable
-from fastgbdt.data.table import is_stored
+from fastgbdt.data.table import is_lazy, is_stored
 from fastgbdt.losses import Loss, Target
 from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model
@@ -35,17 +35,14 @@ class Inputs(NamedTuple):
 
         Text is read as the types of ``model`` and ``classes``. ``n_fits`` fits, at least, will bin the rows.
         """
-        if hasattr(self.X, "__dask_graph__"):
+        if is_lazy(self.X):
             raise TypeError(
                 "X is a Dask collection. Train with fastgbdt.dask.fit, score the lazy predictions, or pass "
                 "X.compute()."
             )
         if not is_stored(self.X):
-            if names := [value for value in self[1:] if isinstance(value, str)]:
-                raise ValueError(
-                    f"Only the columns of files can be given by name. For a table in memory, pass the values "
-                    f"of {names[0]!r}, and leave that column out of X."
-                )
+            for values in self[1:]:
+                targets.refuse_name(values)
             return self
         X = StoredTable.open(self.X)
         named = X.find_named(self[1:])

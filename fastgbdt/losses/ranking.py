@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +45,16 @@ class LambdaRank(Loss):
             raise ValueError("loss='lambdarank' requires groups, with one query id for each row.")
         y = target.y
         self._require((y >= 0) & (y <= _TOP_RELEVANCE), y, f"a relevance from 0 to {_TOP_RELEVANCE}")
+
+    def resolve(self, target: Target, reducer: Reducer) -> LambdaRank:
+        assert target.groups is not None
+        if not reducer.any((np.bincount(target.groups) > 1).any()):
+            warnings.warn(
+                "No two rows share an id in groups, so there is no order to learn. Give each row its "
+                "query's id.",
+                stacklevel=2,
+            )
+        return self
 
     def bind(self, target: Target, reducer: Reducer, n_threads: int) -> BoundLoss:
         return _BoundLambdaRank(self, target, reducer, n_threads)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastgbdt._predictor import best_classes
 from fastgbdt.data.reading import Reader
 from fastgbdt.data.schema import Schema
-from fastgbdt.data.table import Table, is_stored
+from fastgbdt.data.table import Table, is_lazy, is_stored
 from fastgbdt.links import Link, get_link
 from fastgbdt.model import intervals, storage
 from fastgbdt.model.offsets import read_offset
@@ -83,13 +83,13 @@ class Model:
         self, X: Any, *, offset: Any = None, exposure: Any = None, n_jobs: int | None = None
     ) -> NDArray[Any]:
         """The predicted value or the likeliest class: (rows,), or (rows, outputs) for several targets."""
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(self.predict, X, offset=offset, exposure=exposure, n_jobs=n_jobs)
         return self.predictions_from(self._scores(X, offset, exposure, n_jobs))
 
     def predict_proba(self, X: Any, *, offset: Any = None, n_jobs: int | None = None) -> Floats:
         """The probability of each of ``classes``: (rows, classes)."""
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(self.predict_proba, X, offset=offset, n_jobs=n_jobs)
         return self.probabilities_from(self._scores(X, offset, None, n_jobs))
 
@@ -97,7 +97,7 @@ class Model:
         self, X: Any, *, offset: Any = None, exposure: Any = None, n_jobs: int | None = None
     ) -> Floats:
         """The raw score, before the link: (rows,), or (rows, outputs) if there are several."""
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(self.decision_function, X, offset=offset, exposure=exposure, n_jobs=n_jobs)
         return self.decisions_from(self._scores(X, offset, exposure, n_jobs))
 
@@ -111,7 +111,7 @@ class Model:
         n_jobs: int | None = None,
     ) -> Floats:
         """Lower and upper bounds, (rows, 2), that hold the share ``coverage`` of new rows' targets."""
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(
                 self.predict_interval, X, coverage=coverage, offset=offset, exposure=exposure, n_jobs=n_jobs
             )
@@ -137,7 +137,7 @@ class Model:
         self, X: Any, times: Any, *, offset: Any = None, n_jobs: int | None = None
     ) -> Floats:
         """The chance that each row outlives each of ``times``: (rows, times)."""
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(self.predict_survival, X, times=times, offset=offset, n_jobs=n_jobs)
         from fastgbdt.losses.survival import survival_curves
 
@@ -150,7 +150,7 @@ class Model:
 
         The shape is (rows, rounds), or for a classifier or several trees a round, (rows, rounds, trees).
         """
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(self.apply, X, n_jobs=n_jobs)
         n_threads, forest = count_threads(n_jobs), self.forest
         leaves = self._by_rows(
@@ -257,13 +257,13 @@ class Model:
 
     def shap_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """Each column's share of the raw score: (rows, columns), or (rows, columns, outputs)."""
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(self.shap_values, X, n_jobs=n_jobs)
         return self._by_rows(X, lambda rows: self.explainer.shap_values(rows, n_jobs))
 
     def shap_interaction_values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """As ``shap_values``, with a second axis of columns."""
-        if _is_lazy(X):
+        if is_lazy(X):
             return _lazily(self.shap_interaction_values, X, n_jobs=n_jobs)
         return self._by_rows(X, lambda rows: self.explainer.interaction_values(rows, n_jobs))
 
@@ -349,10 +349,6 @@ class Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a file that ``save`` wrote. No code is run from it, and any fault in it raises a ValueError."""
     return Model.from_bytes(file.read(path))
-
-
-def _is_lazy(X: Any) -> bool:
-    return type(X) is not np.ndarray and hasattr(X, "__dask_graph__")
 
 
 def _lazily(method: Callable[..., Any], X: Any, **options: Any) -> NDArray[Any]:

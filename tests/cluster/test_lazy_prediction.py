@@ -76,3 +76,5 @@ def test_an_ordinary_fit_does_not_fetch_the_rows(table):
         GBDTRegressor().fit(as_lazy(table), POSITIVE)
     with pytest.raises(TypeError, match="score the lazy predictions"):
         GBDTRegressor(max_iter=1, early_stopping=False).fit(table, POSITIVE).score(as_lazy(table), POSITIVE)
+    with pytest.raises(TypeError, match=r"Pass X\.compute"):
+        GBDTRegressor(**SMALL).fit(table, POSITIVE).partial_dependence(as_lazy(table), 0)

@@ -43,6 +43,7 @@ VARIANTS = {
     "empty rows": ROWS.replace("\n", "\n,,,,,\n"),
     "title": "Shops, as of May\n\n" + ROWS,
     "padded title": "Shops,,,,,\n,,,,,\n" + ROWS,
+    "title and empty columns": "Shops,,,,,,,,,,,,,\n" + ROWS.replace("\n", ",,,,,,,,\n"),
     "separator hint": "sep=;\n" + ROWS.replace(",", ";"),
     "trailing separators": ROWS.replace("\n", ",\n"),
     "row labels": "".join(f"{n or ''},{line}\n" for n, line in enumerate(ROWS.splitlines())),
@@ -216,6 +217,7 @@ def test_a_model_s_dates_are_never_guessed(value, format, write):
     ("values", "type", "doubt"),
     [
         ([*range(200), "05"], "int64", "read as numbers, though row 201 of .* has '05'"),
+        ([10**19, 10**19 + 1], "double", "last digits are lost"),
         ([1, 2, "3+"] * 2, "string", "read as categories, since row 3 of"),
     ],
 )

@@ -130,3 +130,10 @@ def test_groups_and_classes_are_numbered_across_shards():
         ]
 
     assert_array_equal(run_shards([read, read]), [[[1, 2, 1]] * 2, [[0, 2, 2]] * 2])
+
+
+def test_ids_that_floats_may_have_merged_are_refused():
+    ids = np.array([2**60, 2**60 + 1, 2**60])
+    assert_array_equal(targets.read_groups(ids, X), [0, 1, 0])
+    with pytest.raises(ValueError, match="may have merged"):
+        targets.read_groups(ids.astype(float), X)

@@ -130,3 +130,24 @@ def test_survival_refuses_a_loss_that_would_ignore_censoring():
 def test_a_validation_target_out_of_range_is_told_from_a_training_one():
     with pytest.raises(ValueError, match=r"In the validation rows: .* non-negative y, but row 7"):
         GBDTRegressor("poisson", early_stopping=True).fit(X, ONES, X_val=X, y_val=with_one(ONES, -1))
+
+
+def test_a_name_stands_only_for_a_column_of_files():
+    regressor = GBDTRegressor("poisson", max_iter=1).fit(X, ONES)
+    for call in (lambda: regressor.fit(X, "years"), lambda: regressor.predict(X, exposure="years")):
+        with pytest.raises(ValueError, match="pass the values of 'years'"):
+            call()
+
+
+def test_groups_are_ids_that_rows_share():
+    with pytest.raises(ValueError, match="not a size for each group"):
+        GBDTRanker().fit(X, y > 0, groups=[30, 30])
+    with pytest.warns(UserWarning, match="no order to learn"):
+        GBDTRanker(max_iter=1).fit(X, y > 0, groups=np.arange(60))
+
+
+@pytest.mark.parametrize(("first", "second"), [("cox", "aft"), ("aft", "cox")])
+def test_risks_are_not_continued_as_times(first, second):
+    start = GBDTSurvival(first, max_iter=1).fit(X, np.exp(y), event=True).model_
+    with pytest.raises(ValueError, match="one's scores are risks"):
+        GBDTSurvival(second, max_iter=2).fit(X, np.exp(y), event=True, init_model=start)

@@ -107,3 +107,8 @@ def test_a_missing_extra_names_its_install_command():
     code = "import sys; sys.modules['matplotlib'] = None; from fastgbdt.explain import plots"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert 'pip install ".[plot]"' in result.stderr
+
+
+def test_a_path_is_refused_with_the_remedy(model):
+    with pytest.raises(TypeError, match="open_files"):
+        plots.shap_summary(model, "rows.csv")

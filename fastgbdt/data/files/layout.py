@@ -76,9 +76,11 @@ def _merit(rows: list[_Row]) -> tuple[bool, int, int]:
 
 def _header_position(rows: list[_Row]) -> int:
     width = _usual_width(rows)
+    # A spreadsheet may add empty columns to every row.
+    n_used = len({place for row in rows for place, cell in enumerate(row.cells[:width]) if cell})
 
     def is_title(cells: list[str]) -> bool:
-        is_padded = bool(cells[0]) and 2 * sum(map(bool, cells)) <= width and not cells[-1]
+        is_padded = bool(cells[0]) and 2 * sum(map(bool, cells)) <= n_used and not cells[-1]
         is_comment = cells[0].startswith("#") and len(cells) != width
         return is_padded or is_comment or len(cells) == 1 < width or len(cells) < width - 1
 

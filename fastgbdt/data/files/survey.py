@@ -45,6 +45,7 @@ _FORMS: dict[Any, str] = {
 }
 _PLAIN = {_FORMATTED: FLOAT, _DATE: TIMESTAMP}
 _MANY_VALUES = 20
+_EXACT_DIGITS = 18  # of a 64-bit integer
 
 
 class Sighting(NamedTuple):
@@ -141,7 +142,16 @@ class Survey:
                 f"holds mostly numbers, but is read as categories, since {self._first[_WORD]}. Add such "
                 "words to `missing`, or the column to `text`."
             )
+        if type == FLOAT and self._are_long_integers():
+            return Reading(FLOAT), (
+                "holds whole numbers so long that their last digits are lost. If they are ids or codes, add "
+                "it to `text`."
+            )
         return Reading(type), ""
+
+    def _are_long_integers(self) -> bool:
+        examples = [str(value) for value in self._examples.get(FLOAT, ())]
+        return all(map(str.isdigit, examples)) and any(len(value) > _EXACT_DIGITS for value in examples)
 
     def _are_slips(self) -> bool:
         """Whether leading zeros are rare among many numbers, and do not fill one width as in postcodes."""
