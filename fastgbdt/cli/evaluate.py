@@ -101,6 +101,8 @@ def _read(model: Model, files: Files, arguments: argparse.Namespace, roles: list
         raise UsageError(f"The model has {n_targets} target(s), but --target names {len(names)}.")
     classes = model.classes if model.link.kind == "classes" else None
     files = files.like([target_column(model, name) for name in names])
+    if "groups" in found:  # ids are only compared, and as text none is too long or looks like a slip
+        files = files.as_text([str(found["groups"])])
     others = inputs.role_columns({"target": names, **found})
     shifts, scores, tables = inputs.find_roles(arguments, files, "exposure", "offset"), [], []
     for batch in rows.read_batches(model, files, shifts, others):

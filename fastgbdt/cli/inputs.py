@@ -42,7 +42,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--sep", type=_separator, help="the separator; by default , ; | or tab, as found")
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark, . or , (default: as found)")
     group.add_argument("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
-    group.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: ISO 8601)")
+    group.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: as found)")
     group.add_argument("--missing", action="append", metavar="WORD", help="one more spelling of no value")
 
 
@@ -119,8 +119,7 @@ def find_roles(arguments: argparse.Namespace, files: "Files", *roles: str) -> di
         if (word := getattr(arguments, role)) is None:
             continue
         try:
-            files.require([name := files.find(word)])
-            found[role] = name
+            found[role] = files.find_required(word)
         except ValueError as absence:
             if role == "groups":
                 raise

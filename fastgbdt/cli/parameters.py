@@ -9,7 +9,9 @@ from typing import Any
 
 from fastgbdt.cli.program import UsageError
 from fastgbdt.estimators import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
+from fastgbdt.estimators.base import LOSS_OPTIONS
 from fastgbdt.estimators.rules import BOOLEAN, FUNCTION, Parameter, Rule, parameter_table
+from fastgbdt.model import Model
 
 ESTIMATORS: dict[str, Any] = {
     "classification": GBDTClassifier,
@@ -17,6 +19,7 @@ ESTIMATORS: dict[str, Any] = {
     "ranking": GBDTRanker,
     "survival": GBDTSurvival,
 }
+_LOSS_OF_OPTION = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
 _WORDS = {"none": None, "true": True, "false": False}
 _SIZE = re.compile(r"(\d+\.?\d*) ?([kmgt])(i?)b?", re.IGNORECASE)
 
@@ -58,6 +61,25 @@ def add_parameters(parser: argparse.ArgumentParser) -> None:
 def given_parameters(arguments: argparse.Namespace) -> dict[str, Any]:
     words = {name: word for name in PARAMETERS if (word := getattr(arguments, name)) is not None}
     return {name: _read(name, word) for name, word in words.items()}
+
+
+def loss_parameters(given: dict[str, Any], start: Model | None) -> dict[str, Any]:
+    """The loss and its options: those given, or else implied by an option, or else those of ``start``."""
+    chosen = {name: given[name] for name in ("loss", *LOSS_OPTIONS) if given.get(name) is not None}
+    for name, loss in _LOSS_OF_OPTION.items():
+        if name in chosen and chosen.setdefault("loss", loss) != loss:
+            raise UsageError(f"{option(name)} is for --loss {loss}, not {chosen['loss']}.")
+    if start is None or chosen.get("loss", start.loss_name) != start.loss_name:
+        return chosen
+    if not tasks_allowing("loss", start.loss_name):
+        raise UsageError(f"--init-model has the loss {start.loss_name}, which is not built in. Give --loss.")
+    # With several targets, huber_delta is a list that "auto" chose, and will choose again.
+    earlier = {
+        name: value
+        for name, value in start.loss_parameters.items()
+        if name in LOSS_OPTIONS and not (name == "huber_delta" and isinstance(value, list))
+    }
+    return {"loss": start.loss_name} | earlier | chosen
 
 
 def tasks_allowing(name: str, value: Any) -> list[str]:

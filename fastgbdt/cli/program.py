@@ -57,6 +57,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def run_command(words: Sequence[str]) -> None:
+    if len(words) > 1 and words[0] == "help":
+        words = [words[1], "--help"]
     name = words[0] if words else "--help"
     if name in ("-h", "--help", "help"):
         listing = "\n".join(f"  {command:10}{purpose}" for command, purpose in COMMANDS.items())

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from fastgbdt.model import Model
 
 _BATCH_CELLS = 2**22
 _ROWS_CHECKED = 100_000
+_MANY_ROWS = 100  # too many for all to have new categories by chance
 
 
 class Batch(NamedTuple):
@@ -74,22 +76,28 @@ def read_batches(
 
 
 def _check_spelling(values: Any, column: Column) -> None:
-    """Warn of a new category that seems to be an old one, as after a spreadsheet has dropped its zeros."""
+    """Warn of new categories that seem to be old ones, as after a spreadsheet has dropped their zeros."""
     if column.categories is None or values.type not in (pa.string(), pa.large_string()):
         return
+    known, present = column.categories.tolist(), values[:_ROWS_CHECKED].drop_null()
+    distinct = set(present.unique().to_pylist())
+    unseen = sorted(distinct.difference(known))
+    spellings = {_loose(category): category for category in known[:_ROWS_CHECKED]} if unseen else {}
+    if (value := next((value for value in unseen if _loose(value) in spellings), None)) is not None:
+        meant = spellings[_loose(value)]
+        look_alike = unicodedata.normalize("NFC", value) == unicodedata.normalize("NFC", str(meant))
+        show = ascii if look_alike else repr
+        doubt = f"has {show(value)} where training had {show(meant)}"
+    elif known and len(present) >= _MANY_ROWS and len(unseen) == len(distinct):
+        doubt = f"has none of training's categories: it has {unseen[0]!r}, and they include {known[0]!r}"
+    else:
+        return
+    warnings.warn(f"Column {column.name!r} {doubt}. A new category is treated as missing.", stacklevel=1)
 
-    def loose(category: object) -> str:
-        return re.sub(r"^0+(?=\d)|\.0$", "", str(category).strip().casefold())
 
-    known = column.categories.tolist()
-    unseen = sorted(set(values[:_ROWS_CHECKED].drop_null().unique().to_pylist()).difference(known))
-    spellings = {loose(category): category for category in known[:_ROWS_CHECKED]} if unseen else {}
-    if (value := next((value for value in unseen if loose(value) in spellings), None)) is not None:
-        warnings.warn(
-            f"Column {column.name!r} has {value!r} where training had {spellings[loose(value)]!r}. They are "
-            "different categories, and a new one is treated as missing.",
-            stacklevel=1,
-        )
+def _loose(category: object) -> str:
+    folded = unicodedata.normalize("NFKC", str(category)).strip().casefold()
+    return re.sub(r"^0+(?=\d)|\.0?$", "", folded)
 
 
 def _labels(columns: Sequence[Column]) -> list[str]:

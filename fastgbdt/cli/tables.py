@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 
 from fastgbdt.cli.output import writing
 from fastgbdt.cli.program import UsageError
+from fastgbdt.data.files.discovery import PARQUET_SUFFIXES
 
 Columns = Sequence[tuple[str, Any]]  # names, each with a NumPy or Arrow array
 
 _FORMULA = r"^([\t\r]|[\s\pZ]*[-+=@\x{ff0b}\x{ff0d}\x{ff1d}\x{ff20}])"
 _NUMBER = r"(?i)^ *[-+]?((\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity) *$"
-_UNWRITTEN_FORMAT = r"\.(xlsx?|jsonl?|feather|arrow|zip|bz2|xz|zst|gbdt)$"
+_UNWRITTEN_FORMAT = r"\.(xlsx?|jsonl?|feather|arrow|zip|bz2|xz|zst|lz4|gbdt|(parquet|parq|pq)\.gz)$"
 _TEXT = pa.large_string()
 
 
@@ -30,7 +31,7 @@ def write_table(path: str | None, pieces: Iterable[Columns]) -> None:
             f"--out {path} is in no format that is written. Use .csv, .tsv, .csv.gz or .parquet."
         )
     with writing(path) as file:
-        if name.endswith((".parquet", ".pq")):
+        if name.endswith(PARQUET_SUFFIXES):
             _write_parquet(file, map(_as_table, pieces))
             return
         with (

@@ -10,7 +10,7 @@ from typing import Any
 
 from fastgbdt.cli import evaluate, inputs
 from fastgbdt.cli.output import check_destination, writing
-from fastgbdt.cli.parameters import ESTIMATORS, add_parameters, given_parameters
+from fastgbdt.cli.parameters import ESTIMATORS, add_parameters, given_parameters, loss_parameters
 from fastgbdt.cli.program import UsageError
 from fastgbdt.cli.task import guess_task, stated_task
 from fastgbdt.data.files import Files
@@ -45,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         inputs.recall(start, arguments)
     _check_arguments(arguments)
     stated = stated_task(arguments, parameters, start)
+    parameters |= loss_parameters(parameters, start)
     with contextlib.ExitStack() as stack:
         files = stack.enter_context(inputs.open_data(arguments.data, arguments))
         validation = arguments.validation and stack.enter_context(
@@ -59,12 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Task: {task}, {reason}.{'' if stated else ' --task overrides.'}", file=sys.stderr)
         estimator = ESTIMATORS[task](**_in_terms_of_data(parameters, files, values["y"]))
         if validation and estimator.early_stopping:
-            validation.require(X.names)
-            labels = [field.name for field in values["y"].schema if field.type == "string"]
-            X_val = StoredTable(validation.as_text(labels), X.names)
-            values |= {
-                f"{name}_val": each for name, each in {"X": X_val, **_read_roles(X_val, roles)}.items()
-            }
+            values |= _validation_arguments(validation, X, roles)
         model = estimator.fit(X, init_model=start, **_flat(values)).model_
         model = _remembering(model, arguments)
         with writing(arguments.out) as file:
@@ -121,6 +117,14 @@ def _read_roles(X: StoredTable, roles: dict[str, Any]) -> dict[str, Any]:
     return {_FIT_NAMES.get(role, role): each for role, each in values.items()}
 
 
+def _validation_arguments(files: Files, X: StoredTable, roles: dict[str, Any]) -> dict[str, Any]:
+    """The ``_val`` twins of the arguments of ``fit``. What was text in training is text here too."""
+    files.require(X.names)
+    named = X.files.schema(inputs.role_columns(roles))
+    X_val = StoredTable(files.as_text([field.name for field in named if field.type == "string"]), X.names)
+    return {f"{name}_val": each for name, each in {"X": X_val, **_read_roles(X_val, roles)}.items()}
+
+
 def _check_numbers(values: dict[str, Any], roles: dict[str, Any], task: str) -> None:
     columns = {} if task == "classification" else {name: values["y"][name] for name in roles["target"]}
     for role in ("weight", "exposure", "offset", "event"):
@@ -138,9 +142,11 @@ def _flat(values: dict[str, Any]) -> dict[str, Any]:
 
 def _in_terms_of_data(parameters: dict[str, Any], files: Files, targets: Any) -> dict[str, Any]:
     """Check the names of columns, and give the names of classes their type."""
-    for name in ("categorical_features", "monotonic_cst"):
-        if isinstance(value := parameters.get(name), list | dict):
-            files.require(item for item in value if isinstance(item, str))
+    parameters = parameters | {
+        name: _as_spelt(value, files)
+        for name in ("categorical_features", "monotonic_cst", "interaction_cst")
+        if isinstance(value := parameters.get(name), list | dict)
+    }
     if not isinstance(weights := parameters.get("class_weight"), dict):
         return parameters
     labels = targets.column(0).unique()
@@ -148,6 +154,15 @@ def _in_terms_of_data(parameters: dict[str, Any], files: Files, targets: Any) ->
     if unknown := [key for key in weights if key not in classes]:
         raise ValueError(f"--class-weight names {unknown[0]!r}, but the classes are {sorted(classes)[:20]}.")
     return parameters | {"class_weight": {classes[key]: weight for key, weight in weights.items()}}
+
+
+def _as_spelt(value: Any, files: Files) -> Any:
+    """``value``, with the names of columns in it as ``files`` spell them."""
+    if isinstance(value, dict):
+        return {_as_spelt(name, files): each for name, each in value.items()}
+    if isinstance(value, list):
+        return [_as_spelt(each, files) for each in value]
+    return files.find_required(value) if isinstance(value, str) else value
 
 
 def _remembering(model: Model, arguments: argparse.Namespace) -> Model:
@@ -165,7 +180,7 @@ def _held_out(model: Model, estimator: Any, validation: Files | None, arguments:
     # The default fit refits after its trial, for as long as the trial took to reach its best.
     first, final = history[0], history.max() if estimator.early_stopping == "auto" else history[-1]
     name = estimator.scoring or estimator._default_metric
-    if name == "loss" and model.loss_name == "squared_error":
+    if name == "loss" and model.loss_name == "squared_error" and model.forest.n_outputs == 1:
         name, first, final = "root_mean_squared_error", math.sqrt(-2 * first), math.sqrt(-2 * final)
     elif name == "loss" and model.loss_name == "lambdarank":
         name, first, final = "ndcg", 1 + first, 1 + final

@@ -38,7 +38,7 @@ CASES = {
         GBDTRegressor(loss="quantile", quantile=[0.1, 0.9]),
         {"y": "amount"},
     ),
-    "--target amount --loss huber --monotonic-cst x=1 --max-features 1 --memory-limit 1kB": (
+    "--target amount --loss huber --monotonic-cst X=1 --max-features 1 --memory-limit 1kB": (
         GBDTRegressor(loss="huber", monotonic_cst={"x": 1}, max_features=1.0),
         {"y": "amount"},
     ),
@@ -94,17 +94,44 @@ def test_training_ends_with_the_held_out_score_and_top_features(train, frame):
 
 def test_every_parameter_is_an_option(run, capsys):
     with pytest.raises(SystemExit):
-        run("train --help")
+        run("help train")
     names = {name for kind in ESTIMATORS.values() for name in parameter_table(kind)} - {"warm_start"}
     assert set(map(option, names)) <= set(capsys.readouterr().out.split())
 
 
-def test_continuing_equals_an_unbroken_fit(run, train):
-    train("--target label --early-stopping false")
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--target label",
+        "--target amount --loss absolute_error",
+        "--target amount --quantile 0.9",
+        "--target amount --tweedie-power 1.2",
+        "--target amount,years --loss huber",
+        "--target amount --event died --loss aft",
+        "--target grade --groups query --ndcg-at 2",
+    ],
+)
+def test_continuing_equals_an_unbroken_fit(options, run, train):
+    train(f"{options} --early-stopping false")
     expected = run("predict model.gbdt data.csv").out
-    train("--target label --early-stopping false --max-iter 3")
+    train(f"{options} --early-stopping false --max-iter 3")
     run("train data.csv --init-model model.gbdt --out model.gbdt --early-stopping false --max-iter 8")
     assert run("predict model.gbdt data.csv").out == expected
+
+
+@pytest.mark.parametrize("option", ["quantile 0.5", "huber-delta 0.5", "tweedie-power 1.2"])
+def test_the_option_of_a_loss_chooses_it(option, train):
+    train(f"--target amount --{option}")
+    assert option.startswith(load("model.gbdt").loss_name)
+
+
+def test_queries_keep_apart_however_their_ids_are_spelt(run, train, frame):
+    train("--target grade --task ranking --groups query")
+    expected = run("evaluate model.gbdt data.csv").out
+    for ids in ([f"{10**20 + query}" for query in frame["query"]], frame["query"].replace(0, "head")):
+        frame.assign(query=ids).to_csv("new.csv", index=False)
+        assert run("evaluate model.gbdt new.csv").out == expected
+    train("--target grade --task ranking --groups query --text query --validation new.csv", "new.csv")
 
 
 def test_intervals_curves_and_raw_scores(run, train, frame):
@@ -145,11 +172,21 @@ def test_a_code_stays_a_category_in_a_file_where_it_looks_like_a_number(run, tra
     )
 
 
-def test_a_category_that_has_lost_its_zero_gets_a_warning(run, train, frame):
-    train("--target amount")
-    assert not run("predict model.gbdt data.csv").err
-    frame.astype({"code": int}).to_csv("new.csv")
-    assert "'8' where training had '08'" in run("predict model.gbdt new.csv").err
+@pytest.mark.parametrize(
+    ("spelling", "doubt"),
+    [
+        ({"08": "8"}, "'8' where training had '08'"),
+        ({"08": "08."}, "'08.' where training had '08'"),
+        ({"7": "e\u0301"}, r"'e\u0301' where training had '\xe9'"),
+        ({"7": "a", "08": "b", "007": "c"}, "none of training's categories"),
+    ],
+)
+def test_a_category_in_another_spelling_gets_a_warning(spelling, doubt, run, train, frame):
+    frame.replace({"code": {"7": "\xe9"}}).to_csv("old.csv")
+    train("--target amount", "old.csv")
+    assert not run("predict model.gbdt old.csv").err
+    frame.replace({"code": {"7": "\xe9"} | spelling}).to_csv("new.csv")
+    assert doubt in run("predict model.gbdt new.csv").err
 
 
 def test_a_header_may_be_in_another_case(run, train, frame):
@@ -179,7 +216,7 @@ def test_an_xgboost_file_is_a_model(name, run, frame):
     assert_allclose(chances, peer.predict_proba(X), atol=1e-6)
 
 
-@pytest.mark.parametrize("out", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
+@pytest.mark.parametrize("out", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet", "out.parq"])
 def test_one_row_for_each_in_order_across_batches(out, run, train, frame, monkeypatch):
     train("--target label")
     monkeypatch.setattr("fastgbdt.cli.rows._BATCH_CELLS", 1)
@@ -187,7 +224,7 @@ def test_one_row_for_each_in_order_across_batches(out, run, train, frame, monkey
     frame.to_csv("new.csv", index=False)
     run(f"predict model.gbdt new.csv --keep id,code --out {out}")
     sep = "\t" if "tsv" in out else ","
-    table = pd.read_parquet(out) if "parquet" in out else pd.read_csv(out, sep=sep, dtype=str)
+    table = pd.read_parquet(out) if "parq" in out else pd.read_csv(out, sep=sep, dtype=str)
     assert table["id"].fillna("").tolist() == frame["id"].fillna("").tolist()
     assert_allclose(table["probability_yes"].astype(float), load("model.gbdt").predict_proba(frame)[:, 1])
 

@@ -37,6 +37,8 @@ def start(line, *options):
         (f"{TRAIN} --target label --ignore idd", 1, "Did you mean 'id'?"),
         (f"{TRAIN} --target label --weight wieght", 1, "Did you mean 'weight'?"),
         (f"{TRAIN} --target label --monotonic-cst yeras=1", 1, "Did you mean 'years'?"),
+        (f"{TRAIN} --target label --interaction-cst 'x;yeras'", 1, "Did you mean 'years'?"),
+        (f"{TRAIN} --target amount --loss huber --quantile 0.9", 2, "--quantile is for --loss quantile"),
         (f"{TRAIN} --target label --max_depth 3", 2, "Did you mean --max-depth?"),
         (f"{TRAIN} --target label --learning-rate fast", 2, "--learning-rate must be"),
         (f"{TRAIN} --target label --class-weight yse=2", 1, "the classes are ['no', 'yes']"),

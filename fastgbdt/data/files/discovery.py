@@ -13,8 +13,8 @@ from fastgbdt.data.files.delimited import COMPRESSIONS, TextPart
 from fastgbdt.data.files.opened import Files
 from fastgbdt.data.files.parts import DatasetPart, FilePart, ParquetPart, Part, TextOptions, naming
 
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
-_PART_SUFFIXES = (*_PARQUET_SUFFIXES, ".csv", ".tsv", ".part", "")
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_PART_SUFFIXES = (*PARQUET_SUFFIXES, ".csv", ".tsv", ".part", "")
 _OTHER_FORMATS = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
 _NOTES = re.compile(r"(readme|licen[cs]e)(\.txt)?|.*\.(md|json|ya?ml|crc|gbdt)", re.IGNORECASE)
 
@@ -124,6 +124,6 @@ def _open_file(path: Path, options: TextOptions) -> FilePart:
             start = file.read(5)
         if start[:4] in _OTHER_FORMATS:
             raise ValueError(f"it is {_OTHER_FORMATS[start[:4]]}. Save the table as CSV or Parquet.")
-        if start == b"PAR1\x15" or path.suffix.lower() in _PARQUET_SUFFIXES:
+        if start == b"PAR1\x15" or path.suffix.lower() in PARQUET_SUFFIXES:
             return ParquetPart(path)
         return TextPart(path, options, is_gzip=start.startswith(b"\x1f\x8b"))

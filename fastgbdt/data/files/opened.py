@@ -59,6 +59,11 @@ class Files:
         """``name`` as it is spelt here, if no more than one column matches it loosely."""
         return spellings([name], self.names)[0]
 
+    def find_required(self, name: str) -> str:
+        """As ``find``, with an error if there is no such column."""
+        self.require([name := self.find(name)])
+        return name
+
     def select(self, columns: Sequence[str]) -> "Files":
         """These files, with only these columns."""
         self.require(columns)
