@@ -53,9 +53,10 @@ test-plain: $(VENV)/installed-test
 
 # PYTHONSAFEPATH keeps the build in the working folder from hiding the checked one, in child processes too.
 test-checked test-undefined: $(VENV)/installed-test
-	FASTGBDT_CHECKED=1 $(BIN)/python setup.py -q build --build-base $(CHECKED) --build-lib $(CHECKED)/lib
+	$(BUILD_VARIABLES) FASTGBDT_CHECKED=1 \
+		$(BIN)/python setup.py -q build --build-base $(CHECKED) --build-lib $(CHECKED)/lib
 	$(SANITIZER) FASTGBDT_CHECKED=1 PYTHONSAFEPATH=1 PYTHONPATH="$(CURDIR)/$(CHECKED)/lib" \
-		$(BIN)/python -m pytest -q --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS))
+		$(BIN)/python -m pytest -q --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS)) $(ARGS)
 
 test-full: test test-hardening test-undefined
 
@@ -63,11 +64,11 @@ test-hardening: $(VENV)/installed-test
 	$(BIN)/python -m pytest -q --durations=10 tests/hardening/check_*.py $(ARGS)
 
 # The checked build with UndefinedBehaviorSanitizer too, for the one instruction set that this machine uses.
+# Its variables are not exported, or the install that it depends on would be built with them.
 test-undefined: CHECKED := build/undefined
-test-undefined: export FASTGBDT_BUILD_FLAGS := -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all
-test-undefined: export LDFLAGS += -fsanitize=undefined
-test-undefined: export FASTGBDT_BUILD_ISAS = $(shell $(BIN)/python -c \
-	"from fastgbdt._dispatch import INSTRUCTION_SET; print(INSTRUCTION_SET)")
+test-undefined: BUILD_VARIABLES = LDFLAGS="$(LDFLAGS) -fsanitize=undefined" \
+	FASTGBDT_BUILD_FLAGS="-fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all" \
+	FASTGBDT_BUILD_ISAS="$$($(BIN)/python -c 'from fastgbdt import _dispatch; print(_dispatch.INSTRUCTION_SET)')"
 
 docs: $(VENV)/installed-test
 	$(BIN)/mkdocs build --strict
