@@ -71,7 +71,7 @@ def strings(options):
 
 
 def categories(options):
-    """Real sets beside LightGBM with its native categories: the mean of five splits."""
+    """Real sets beside LightGBM with its native categories: the mean of twenty splits."""
     import lightgbm
 
     peer = lightgbm.LGBMClassifier(n_jobs=options.threads, verbose=-1)
@@ -80,7 +80,7 @@ def categories(options):
         frame = pd.read_parquet(options.data / f"{name}.parquet")
         results = [
             [_fit_split(model, frame, seed) for model in (plain_classifier(options.threads), peer)]
-            for seed in range(5)
+            for seed in range(20)
         ]
         (seconds, loss), (peer_seconds, peer_loss) = np.mean(results, axis=0)
         times = [format_seconds(seconds), format_seconds(peer_seconds), f"{peer_seconds / seconds:.1f}x"]

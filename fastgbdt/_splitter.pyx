@@ -317,6 +317,9 @@ cdef void search_categories(
     cdef double running[3][MOST_CATEGORIES]
     cdef Sums own, total = Sums(0, 0, 0), rest = Sums(0, 0, 0)
     cdef double support = least_support(bins, rules, n_bins)
+    # Among many, a small category's ratio is drawn toward the node's, as if by this much hessian of its own.
+    cdef double prior = 3 * (rules.least_count - 1) * (n_bins > FEW_CATEGORIES) * node.sums.hessian / node.sums.count
+    cdef double mean = node.sums.gradient / node.sums.hessian
     cdef int bin, i, n = 0
     for bin in range(n_bins + 1):
         own = sums_in(bins, bin)
@@ -324,7 +327,7 @@ cdef void search_categories(
             rest = Sums(rest.gradient + own.gradient, rest.hessian + own.hessian, rest.count + own.count)
             own = rest if bin == n_bins else Sums(0, 0, 0)
         if own.count > 0:
-            order[n] = Category(own.gradient / max(own.hessian, 0.5), bin)
+            order[n] = Category((own.gradient + prior * mean) / (max(own.hessian, 0.5) + prior), bin)
             n += 1
     qsort(order, n, sizeof(Category), compare_categories)
     cdef Candidates ordered = candidates_in(&running[0][0], MOST_CATEGORIES, 3)
