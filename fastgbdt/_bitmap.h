@@ -1,10 +1,12 @@
-/* Sets of 64 rows, a bit each. Only AVX-512 makes these faster than lists of rows. */
+/* Sets of 64 rows, a bit each. They split faster than lists while a node has one row in BITMAP_SHARE. */
 #ifndef FASTGBDT_BITMAP_H
 #define FASTGBDT_BITMAP_H
 #include "_simd.h"
 
 #if LANES == 8 && defined(__AVX512VBMI2__)
-#define HAS_FAST_BITMAPS 1
+#define BITMAP_SHARE 47
+#define HAS_COMPRESS 1
+#define store_8_rows(out, places, first) ((void)0)
 #define LOOK_UP_128(table, codes) _mm512_permutex2var_epi8(_mm512_loadu_si512(table), codes, _mm512_loadu_si512((table) + 64))
 static inline __m512i look_up_256(const uint8_t *t, __m512i c) { return _mm512_mask_blend_epi8(_mm512_movepi8_mask(c), LOOK_UP_128(t, c), LOOK_UP_128(t + 128, c)); }
 #define rows_flagged(rows, codes, flags) _mm512_mask_test_epi8_mask(rows, look_up_256(flags, _mm512_maskz_loadu_epi8(rows, codes)), _mm512_set1_epi8(1))
@@ -15,12 +17,29 @@ static inline __m512i look_up_256(const uint8_t *t, __m512i c) { return _mm512_m
 #define without_16_rows(rows) _pdep_u64(~0xFFFFULL, rows)
 #define fill_rows(out, rows, value) _mm512_storeu_si512(out, _mm512_mask_set1_epi8(_mm512_loadu_si512(out), rows, value))
 #else
-#define HAS_FAST_BITMAPS 0
-#define EACH_ROW(rows) for (int i = 0; i < 64; i++) if ((rows) >> i & 1)
-static inline uint64_t rows_flagged(uint64_t rows, const uint8_t *codes, const uint8_t *flags) { uint64_t found = 0; EACH_ROW(rows) found |= (uint64_t)flags[codes[i]] << i; return found; }
-static inline int count_rows(uint64_t rows) { int n = 0; EACH_ROW(rows) n++; return n; }
-static inline void store_16_rows(int32_t *out, uint64_t rows, int32_t first) { int n = 0; EACH_ROW(rows) if (n < 16) out[n++] = first + i; }
-static inline uint64_t without_16_rows(uint64_t rows) { for (int n = 0; n < 16; n++) rows &= rows - 1; return rows; }
-static inline void fill_rows(uint8_t *out, uint64_t rows, uint8_t value) { EACH_ROW(rows) out[i] = value; }
+#define HAS_COMPRESS 0
+#define store_16_rows(out, rows, first) ((void)0)
+#define without_16_rows(rows) (rows)
+#if LANES >= 4
+#define BITMAP_SHARE 19
+#define LOAD_32(address) _mm256_loadu_si256((const __m256i *)(address))
+#define FROM_16_BYTES(table, codes) _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(table))), codes)
+#define BYTE_BITS _mm256_set1_epi64x((int64_t)0x8040201008040201ULL)
+#define HAS_BITS(bytes, bits) _mm256_cmpeq_epi8(_mm256_and_si256(bytes, bits), bits)
+#define BIT_OF(codes) _mm256_shuffle_epi8(BYTE_BITS, _mm256_and_si256(_mm256_srli_epi16(codes, 4), _mm256_set1_epi8(7)))
+static inline uint64_t flagged_32(__m256i c, const uint8_t *t) { return (uint32_t)_mm256_movemask_epi8(HAS_BITS(FROM_16_BYTES(t, c) | FROM_16_BYTES(t + 16, c ^ _mm256_set1_epi8(-128)), BIT_OF(c))); }
+#define rows_flagged(rows, codes, flags) ((rows) & (flagged_32(LOAD_32(codes), flags) | flagged_32(LOAD_32((codes) + 32), flags) << 32))
+#define count_rows(rows) ((int)_mm_popcnt_u64(rows))
+#define store_8_rows(out, places, first) _mm256_storeu_si256((__m256i *)(out), _mm256_add_epi32(LOAD_32(places), _mm256_set1_epi32(first)))
+#define SPREAD_32(rows) _mm256_shuffle_epi8(_mm256_set1_epi32((int)(rows)), _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303))
+#define FILL_32(out, rows, value) _mm256_storeu_si256((__m256i *)(out), _mm256_blendv_epi8(LOAD_32(out), _mm256_set1_epi8(value), HAS_BITS(SPREAD_32(rows), BYTE_BITS)))
+#define fill_rows(out, rows, value) (FILL_32(out, rows, value), FILL_32((out) + 32, (rows) >> 32, value))
+#else
+#define BITMAP_SHARE 0 /* only lists are used */
+#define rows_flagged(rows, codes, flags) (rows)
+#define count_rows(rows) 0
+#define store_8_rows(out, places, first) ((void)0)
+#define fill_rows(out, rows, value) ((void)0)
+#endif
 #endif
 #endif

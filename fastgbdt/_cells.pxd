@@ -1,9 +1,10 @@
 """Add rows to packed integer cells, with one instruction for each column. Most of a fit is spent here."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from fastgbdt._platform cimport prefetch, prefetch_far
-from fastgbdt._simd cimport add_pair, add_quad, pair, quad
+from fastgbdt._platform cimport byte_of, prefetch, prefetch_far
+from fastgbdt._simd cimport LANES, add_pair, add_quad, pair, quad
 
 cdef enum:
     # Cells for a column of bytes. A fixed number makes each column's offset a constant, which is a sixth
@@ -11,6 +12,9 @@ cdef enum:
     BYTE_CELLS = 264
     AHEAD = 72  # rows; one that is not prefetched takes ten times as long
     NEAR = 10
+    FETCH = 32
+    STAGE_ROWS = 1024
+    STAGE_COLUMNS = 16
 
 
 cdef struct Column:
@@ -47,12 +51,26 @@ cdef inline void add(cell_t* cell, cell_t word) noexcept nogil:
         cell[0] += word
 
 
-cdef inline void add_some(cell_t** cells, const uint8_t** codes, cell_t word, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
+cdef inline void add_some(cell_t** cells, const uint8_t** codes, cell_t word, int n) noexcept nogil:
+    """Up to eight columns. Loads are what limits this, so their codes come in one."""
+    cdef uint64_t loaded = 0
+    cdef int i
+    memcpy(&loaded, codes[0], n)
     for i in range(n):
-        add(cells[0] + i * BYTE_CELLS + codes[0][i], word)
+        add(cells[0] + i * BYTE_CELLS + byte_of(loaded, i), word)
     cells[0] += n * BYTE_CELLS
     codes[0] += n
+
+
+cdef inline void add_row(cell_t* cells, const uint8_t* codes, cell_t word, int n_eights, int n_more) noexcept nogil:
+    for _ in range(n_eights):
+        add_some(&cells, &codes, word, 8)
+    if n_more & 4:
+        add_some(&cells, &codes, word, 4)
+    if n_more & 2:
+        add_some(&cells, &codes, word, 2)
+    if n_more & 1:
+        add_some(&cells, &codes, word, 1)
 
 
 cdef inline void prefetch_row(const Strip* strip, Py_ssize_t row, const cell_t* words, bint is_far) noexcept nogil:
@@ -75,31 +93,70 @@ cdef inline void prefetch_rows(const Strip* strip, const int32_t* rows, const ce
         prefetch_row(strip, rows[NEAR], words, False)
 
 
-cdef inline void add_byte_rows(
-    Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* first_cell
+cdef inline void add_in_two_passes(
+    Strip strip, int n_more, const int32_t* rows, Py_ssize_t n_rows, const cell_t* words, cell_t* cells
 ) noexcept nogil:
+    """Add half the columns at a time, whose cells fit the first cache. Each pass fetches half the rows."""
+    cdef uint8_t staged_codes[STAGE_ROWS][STAGE_COLUMNS]
+    cdef cell_t staged_words[STAGE_ROWS]
     cdef const uint8_t* codes
-    cdef cell_t* cells
     cdef cell_t word
+    cdef Py_ssize_t i, n, n_fetched = min(n_rows, AHEAD)
+    cdef int n_eights = (strip.n_columns - STAGE_COLUMNS) >> 3 & 3
+    while n_rows:
+        n = min(n_rows, STAGE_ROWS)
+        for i in range(n):
+            if i + FETCH >= n_fetched:
+                prefetch_row(&strip, rows[i + FETCH], words, False)
+            codes, word = strip.codes + rows[i] * strip.row_bytes, words[rows[i]]
+            memcpy(staged_codes[i], codes, STAGE_COLUMNS)
+            staged_words[i] = word
+            add_row(cells + STAGE_COLUMNS * BYTE_CELLS, codes + STAGE_COLUMNS, word, n_eights, n_more)
+        rows, n_rows = rows + n, n_rows - n
+        n_fetched = min(n_rows, n // 2)
+        for i in range(n):
+            if i < 2 * n_fetched:
+                prefetch_row(&strip, rows[i >> 1], words, True)
+            add_row(cells, staged_codes[i], staged_words[i], STAGE_COLUMNS // 8, 0)
+
+
+cdef inline void add_rows_ending(
+    int n_more, Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
+) noexcept nogil:
+    """`n_more` is the strip's columns past a multiple of eight."""
     cdef Py_ssize_t i
     for i in range(min(n, AHEAD)):
         prefetch_row(&strip, rows[i], words, False)
+    # Processors with AVX-512 have the caches to take all the columns at once.
+    if cell_t is int64_t and LANES < 8 and strip.n_columns > STAGE_COLUMNS + 4 and n >= STAGE_ROWS // 2:
+        add_in_two_passes(strip, n_more, rows, n, words, cells)
+        return
     for i in range(n):
         prefetch_rows(&strip, rows + i, words)
-        codes, word, cells = strip.codes + rows[i] * strip.row_bytes, words[rows[i]], first_cell
-        # Runs of constant length unroll fully. A strip has at most 32 columns.
-        if strip.n_columns & 32:
-            add_some(&cells, &codes, word, 16)
-        if strip.n_columns & 48:
-            add_some(&cells, &codes, word, 16)
-        if strip.n_columns & 8:
-            add_some(&cells, &codes, word, 8)
-        if strip.n_columns & 4:
-            add_some(&cells, &codes, word, 4)
-        if strip.n_columns & 2:
-            add_some(&cells, &codes, word, 2)
-        if strip.n_columns & 1:
-            add_some(&cells, &codes, word, 1)
+        add_row(cells, strip.codes + rows[i] * strip.row_bytes, words[rows[i]], strip.n_columns >> 3 & 7, n_more)
+
+
+cdef inline void add_byte_rows(
+    Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
+) noexcept nogil:
+    """Each branch is compiled for its constant, which is a quarter faster on tables of few columns."""
+    cdef int n_more = strip.n_columns & 7
+    if n_more == 0:
+        add_rows_ending(0, strip, rows, n, words, cells)
+    elif n_more == 1:
+        add_rows_ending(1, strip, rows, n, words, cells)
+    elif n_more == 2:
+        add_rows_ending(2, strip, rows, n, words, cells)
+    elif n_more == 3:
+        add_rows_ending(3, strip, rows, n, words, cells)
+    elif n_more == 4:
+        add_rows_ending(4, strip, rows, n, words, cells)
+    elif n_more == 5:
+        add_rows_ending(5, strip, rows, n, words, cells)
+    elif n_more == 6:
+        add_rows_ending(6, strip, rows, n, words, cells)
+    else:
+        add_rows_ending(7, strip, rows, n, words, cells)
 
 
 cdef inline void add_short_rows(

@@ -2,7 +2,7 @@
 
 from libc.math cimport fabs
 
-from fastgbdt._math cimport bounded_exp, clip, exp_fraction, log, log1p
+from fastgbdt._math cimport bounded_exp, clip, finish_exp, log, log1p, start_exp
 
 ctypedef void (*Derivatives)(
     const double* y, const double* score, double parameter, double* gradient, double* hessian, Py_ssize_t n
@@ -81,11 +81,14 @@ cdef inline void huber_values(
 cdef inline void poisson_derivatives(
     const double* y, const double* score, double _unused, double* gradient, double* hessian, Py_ssize_t n
 ) noexcept nogil:
-    cdef double mean
+    cdef double above, below
+    cdef Py_ssize_t i
     for i in range(n):
-        mean = bounded_exp(score[i])
-        gradient[i] = mean - y[i]
-        hessian[i] = mean
+        start_exp(score[i], &gradient[i], &hessian[i])
+    for i in range(n):
+        above, below = gradient[i], hessian[i]
+        finish_exp(&above, &below)
+        gradient[i], hessian[i] = above / below - y[i], above / below
 
 
 cdef inline void poisson_values(
@@ -147,9 +150,11 @@ cdef inline void logistic_derivatives(
     # Both probabilities come from the odds, since 1 - p would lose the smaller. One loop would chain so many
     # operations that the processor could not overlap its turns.
     cdef double inverse, negative, positive
+    cdef Py_ssize_t i
     for i in range(n):
-        exp_fraction(score[i], &positive, &negative)
-        gradient[i], hessian[i] = positive, negative
+        start_exp(score[i], &gradient[i], &hessian[i])
+    for i in range(n):
+        finish_exp(&gradient[i], &hessian[i])
     for i in range(n):
         inverse = 1.0 / (gradient[i] + hessian[i])
         positive, negative = gradient[i] * inverse, hessian[i] * inverse

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from fastgbdt cimport _formulas
 from fastgbdt._formulas cimport Derivatives, Values
-from fastgbdt._math cimport bounded_exp, exp_fraction, log1p
+from fastgbdt._math cimport finish_exp, log1p, start_exp
 from fastgbdt._memory cimport Memory
 
 cdef enum:
@@ -209,6 +209,7 @@ cdef void summarise(const Rows* rows, Py_ssize_t start, double* top, double* oth
     That sum is kept apart from the leader's 1, which would swamp it.
     """
     cdef double terms[RUN]
+    cdef double powers[RUN]
     cdef double ties[RUN]
     cdef Py_ssize_t i, output, n = min(RUN, rows.n - start)
     cdef const double* score = rows.scores + start
@@ -222,7 +223,10 @@ cdef void summarise(const Rows* rows, Py_ssize_t start, double* top, double* oth
         score = rows.scores + output * rows.n + start
         fetch_later_run(score, 8)
         for i in range(n):
-            terms[i] = bounded_exp(score[i] - top[i])
+            start_exp(score[i] - top[i], &terms[i], &powers[i])
+        for i in range(n):
+            finish_exp(&terms[i], &powers[i])
+            terms[i] /= powers[i]
         for i in range(n):
             ties[i] += 1.0 if terms[i] == 1.0 else 0.0
             others[i] += terms[i] - (1.0 if terms[i] == 1.0 else 0.0)
@@ -258,9 +262,10 @@ cdef class SoftmaxGradients(RowGradients):
         fetch_later_run(score, 8)
         fetch_later_run(top, 8)
         for i in range(n):
-            exp_fraction(score[i] - top[i], &above, &below)
-            gradient[i], hessian[i] = above, below
+            start_exp(score[i] - top[i], gradient + i, hessian + i)
         fetch_later_run(y, 8)
+        for i in range(n):
+            finish_exp(gradient + i, hessian + i)
         fetch_later_run(others, 8)
         for i in range(n):
             above, below = gradient[i], hessian[i]

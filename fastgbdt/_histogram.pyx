@@ -15,6 +15,11 @@ from fastgbdt._running_sums cimport FIRST, LATER, ONLY, Fill, unpack
 from fastgbdt._simd cimport LANES, f64v, i64v, lane_bits, pair, quad, splat
 from fastgbdt._tree cimport Feature
 
+
+cdef extern from "_inline.h":
+    pass
+
+
 cdef enum:
     FLUSHED = 1 << 30  # in a column's load: its sums are no longer empty
 

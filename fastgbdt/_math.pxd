@@ -3,7 +3,7 @@
 They have no branches, so a loop that calls them vectorises. Each is within 3 units in the last place.
 """
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, copysign, fabs
 from libc.stdint cimport int64_t, uint64_t
 
 from fastgbdt._simd cimport bits_of, from_bits
@@ -23,34 +23,45 @@ cdef inline double power_of_two(double whole) noexcept nogil:
     return from_bits(<uint64_t>bits_of(whole + (6755399441055744.0 + 1023.0)) << 52)
 
 
-cdef inline void pade(double x, double k, double* above, double* below) noexcept nogil:
-    """exp(x) / 2^k as a fraction, for the k nearest x / ln 2: the Pade approximant of degree 6."""
-    # ln 2 comes in two parts, the first so short that its product with k is exact.
-    cdef double r = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10, z = r * r
+cdef inline double less_ln2s(double x, double k) noexcept nogil:
+    """x - k ln 2. The constant comes in two parts, the first so short that its product with k is exact."""
+    return (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10
+
+
+cdef inline void pade(double r, double* above, double* below) noexcept nogil:
+    """exp(r) as a fraction, for |r| up to ln 2 / 2: the Pade approximant of degree 6."""
+    cdef double z = r * r
     cdef double even = 665280.0 + z * (75600.0 + z * (840.0 + z))
     cdef double odd = r * (332640.0 + z * (10080.0 + z * 42.0))
     above[0], below[0] = even + odd, even - odd
 
 
-cdef inline void exp_fraction(double x, double* above, double* below) noexcept nogil:
-    """bounded_exp(x) as a fraction, for a formula that can fold the division into its own."""
-    x = clip(x, -600.0, 600.0)
-    cdef double numerator, k = rounded(x * 1.4426950408889634)
-    pade(x, k, &numerator, below)
-    above[0] = numerator * power_of_two(k)
+cdef inline void start_exp(double x, double* rest, double* power) noexcept nogil:
+    """The first half of `bounded_exp`. With the halves in two loops, turns overlap, which saves a quarter."""
+    x = copysign(600.0 if fabs(x) > 600.0 else fabs(x), x)  # with two constant ends, GCC would blend three results
+    cdef double k = rounded(x * 1.4426950408889634)
+    rest[0], power[0] = less_ln2s(x, k), power_of_two(k)
+
+
+cdef inline void finish_exp(double* rest, double* power) noexcept nogil:
+    """Replace what `start_exp` wrote by a numerator and a denominator, for a formula to divide once."""
+    cdef double above, below
+    pade(rest[0], &above, &below)
+    rest[0], power[0] = above * power[0], below
 
 
 cdef inline double bounded_exp(double x) noexcept nogil:
     """exp of x clipped to [-600, 600]: never zero, and far enough from overflow to be weighted and summed."""
     cdef double above, below
-    exp_fraction(x, &above, &below)
+    start_exp(x, &above, &below)
+    finish_exp(&above, &below)
     return above / below
 
 
 cdef inline double exp(double x) noexcept nogil:
     x = clip(x, -746.0, 710.0)
     cdef double above, below, k = rounded(x * 1.4426950408889634), half = rounded(0.5 * k)
-    pade(x, k, &above, &below)
+    pade(less_ln2s(x, k), &above, &below)
     return above / below * power_of_two(half) * power_of_two(k - half)
 
 

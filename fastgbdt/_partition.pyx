@@ -12,13 +12,7 @@ from libc.string cimport memcpy, memset
 
 from fastgbdt._entries cimport first_from
 from fastgbdt._memory cimport Memory
-from fastgbdt._row_sets cimport (
-    HAS_FAST_BITMAPS,
-    divide_bitmap,
-    divide_list,
-    fill_rows,
-    list_bitmap,
-)
+from fastgbdt._row_sets cimport BITMAP_SHARE, divide_bitmap, divide_list, fill_places, fill_rows, list_bitmap
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Node, Split, goes_left, nodes_of
 
@@ -27,7 +21,10 @@ cdef enum:
     LARGEST_SEGMENT = 64 * SEGMENT_WORDS
     SMALLEST_SEGMENT = 2048
     MOST_SPANS = 1 << 23
-    MOST_BITMAPS = 48  # a node with less than one part in this many of the rows splits faster as a list
+    MOST_BITMAPS = BITMAP_SHARE + 1
+
+cdef int32_t PLACES[256 * 8]
+fill_places(PLACES)
 
 
 cdef inline Span extent(Partition partition, Py_ssize_t segment) noexcept nogil:
@@ -85,11 +82,11 @@ cdef Py_ssize_t divide(
         halves[side] = bitmap_of(partition, left + side, segment)
         if not halves[side]:
             halves[side] = &passing[side][0]
-    cdef Py_ssize_t n_left = divide_bitmap(column + whole.start, sides, bitmap, n_words, halves[0], halves[1])
+    cdef Py_ssize_t n_left = divide_bitmap(column + whole.start, sides, bitmap, whole.count, halves[0], halves[1])
     for side in range(2):
         if partition.holdings[left + side].is_listed:
             n_listed = span.count - n_left if side else n_left
-            list_bitmap(halves[side], n_words, whole.start, out + side * n_left, n_listed)
+            list_bitmap(halves[side], n_words, whole.start, out + side * n_left, n_listed, PLACES)
     return n_left
 
 
@@ -181,7 +178,7 @@ cdef void list_segment(Partition partition, Py_ssize_t segment) noexcept nogil:
     cdef Span whole = extent(partition, segment)
     cdef int32_t* out = list_of(partition, partition.node, segment)
     cdef Py_ssize_t n_rows = span_of(partition, partition.node, segment).count
-    list_bitmap(bitmap_of(partition, partition.node, segment), count_words(whole), whole.start, out, n_rows)
+    list_bitmap(bitmap_of(partition, partition.node, segment), count_words(whole), whole.start, out, n_rows, PLACES)
 
 
 cdef void route_segment(Partition partition, Py_ssize_t segment, int thread) noexcept nogil:
@@ -240,7 +237,7 @@ cdef class Partition:
         self.holdings = <Holding*>self.memory.zeros(most_nodes, sizeof(Holding))
         for side in range(2):
             self.orders[side] = <int32_t*>self.memory.zeros(self.n_rows, sizeof(int32_t))
-        if HAS_FAST_BITMAPS and self.bytes_per_bin == 1 and self.segment_size <= LARGEST_SEGMENT:
+        if BITMAP_SHARE and self.bytes_per_bin == 1 and self.segment_size <= LARGEST_SEGMENT:
             n_bitmaps = min(MOST_BITMAPS, most_nodes // 2 + 1)
             self.bitmaps = <uint64_t*>self.memory.zeros(n_bitmaps * self.n_segments, self.segment_size // 8)
         self.leaves = np.zeros(self.n_rows + 63, np.int32)[:self.n_rows]  # labels are written 64 at a time
@@ -311,7 +308,7 @@ cdef class Partition:
     cdef void hold_root(self) noexcept nogil:
         # Nodes count the sampled rows of all shards, and are taken to have the same share of this one's.
         cdef double root_count = self.nodes[0].sums.count
-        self.least_bitmap_count = root_count * self.n_rows / max(self.sample_size, 1) / (MOST_BITMAPS - 1)
+        self.least_bitmap_count = root_count * self.n_rows / max(self.sample_size, 1) / max(BITMAP_SHARE, 1)
         self.n_bitmaps = self.bitmaps != NULL and root_count > self.least_bitmap_count > 0
         self.holdings[0] = Holding(0 if self.n_bitmaps else NONE, self.sample != NULL or not self.n_bitmaps)
 

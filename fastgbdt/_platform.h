@@ -4,6 +4,8 @@
 #include <omp.h>
 #include <stdint.h>
 
+#define byte_of(word, i) ((word) >> 8 * (PY_BIG_ENDIAN ? 7 - (i) : (i)) & 255)
+
 #ifdef _MSC_VER
 #define NOMINMAX
 #include <intrin.h>

@@ -1,9 +1,10 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 
 cdef extern from "_platform.h" nogil:
     bint has_avx2()
     bint has_avx512()
+    uint64_t byte_of(uint64_t word, int i)  # in the order of memory
     void prefetch(const void* address)
     void prefetch_far(const void* address)  # into the second cache
     int64_t atomic_read(int64_t* address)

@@ -15,7 +15,7 @@ from libc.string cimport memcmp, memcpy, memset
 from fastgbdt._gradients cimport RUN, Gradients, fetch_later_run
 from fastgbdt._memory cimport Memory
 from fastgbdt._random cimport row_hash
-from fastgbdt._simd cimport add_pair, from_bits, largest_bits, nearest, pair
+from fastgbdt._simd cimport add_pair, from_bits, magnitude_bits, nearest, pair
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Node, Sums
 
@@ -65,10 +65,19 @@ cdef inline int64_t magnitude_sum(const double* values, Py_ssize_t n, double sca
     return total
 
 
+cdef inline int64_t bound_bits(const double* values, Py_ssize_t n) noexcept nogil:
+    """The bits of the largest magnitude, rounded up to 20 of its digits: AVX2 has a maximum of 32 bits only."""
+    cdef int32_t largest = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        largest = max(largest, <int32_t>(<uint64_t>magnitude_bits(values[i]) >> 32))
+    return <int64_t>largest << 32 | 0xFFFFFFFFLL
+
+
 cdef inline void survey(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:
     cdef Py_ssize_t n_hessians = run.n * rounder.source.has_hessians
-    sums[0] = max(sums[0], largest_bits(run.gradient, run.n))
-    sums[1] = max(sums[1], largest_bits(run.hessian, n_hessians))
+    sums[0] = max(sums[0], bound_bits(run.gradient, run.n))
+    sums[1] = max(sums[1], bound_bits(run.hessian, n_hessians))
     if rounder.packing.layout != NARROW:
         sums[2] += magnitude_sum(run.gradient, run.n, rounder.scaling.coarse.gradient)
         sums[3] += magnitude_sum(run.hessian, n_hessians, rounder.scaling.coarse.hessian)
@@ -86,17 +95,19 @@ cdef inline void pack_rows(
     cdef Scales scales = rounder.scaling.scales
     cdef uint64_t key = rounder.packing.key
     cdef Py_ssize_t i, row, start = run.start, n = run.n
-    cdef uint32_t bits, first_row = <uint32_t>rounder.first_row
+    cdef uint32_t first_row = <uint32_t>rounder.first_row
+    cdef uint32_t bits[RUN]
     if not rows:
         fetch_later_run(words + start * words_in(layout), 8 * words_in(layout))
+    for i in range(n if layout == NARROW else 0):
+        bits[i] = row_hash(key, first_row + (<uint32_t>rows[start + i] if rows else <uint32_t>start + <uint32_t>i))
     for i in range(n):
         row = rows[start + i] if rows else start + i
         if layout == NARROW:
-            bits = row_hash(key, first_row + <uint32_t>row)
             gradient = nearest(
-                run.gradient[i] * scales.gradient + dither(bits >> 16) * copysign(1, run.gradient[i])
+                run.gradient[i] * scales.gradient + dither(bits[i] >> 16) * copysign(1, run.gradient[i])
             )
-            hessian = nearest(run.hessian[i] * scales.hessian + dither(bits & 0xFFFF))
+            hessian = nearest(run.hessian[i] * scales.hessian + dither(bits[i] & 0xFFFF))
             words[row] = (<uint64_t>gradient << NARROW_GRADIENT_SHIFT) + (<uint64_t>hessian << COUNT_BITS) + 1
         else:
             gradient = nearest(run.gradient[i] * scales.gradient)
@@ -150,6 +161,8 @@ cdef void sum_run(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil
     cdef const int32_t* leaves = rounder.leaves + run.start
     cdef int32_t places[RUN]
     cdef int64_t rounded[2 * RUN]
+    cdef int64_t rounded_weights[RUN]
+    cdef int64_t* own
     cdef Scales scales = rounder.scaling.scales
     cdef double weight_scale = rounder.weight_scale
     cdef int i, n = <int>run.n, copy_mask = <int>rounder.n_copies - 1, n_nodes = <int>rounder.n_nodes
@@ -158,13 +171,13 @@ cdef void sum_run(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil
         places[i] = (i & copy_mask) * n_nodes + leaves[i]
         rounded[2 * i] = nearest(run.gradient[i] * scales.gradient)
         rounded[2 * i + 1] = nearest(run.hessian[i] * scales.hessian)
+    for i in range(n if weights else 0):
+        rounded_weights[i] = nearest(weights[i] * weight_scale)
     for i in range(n):
-        add_pair(<pair*>(sums + 4 * <Py_ssize_t>places[i]), (<pair*>rounded)[i])
-    if weights:
-        for i in range(n):
-            rounded[i] = nearest(weights[i] * weight_scale)
-        for i in range(n):
-            sums[4 * <Py_ssize_t>places[i] + 2] += rounded[i]
+        own = sums + 4 * <Py_ssize_t>places[i]
+        add_pair(<pair*>own, (<pair*>rounded)[i])
+        if weights:
+            own[2] += rounded_weights[i]
 
 
 cdef void visit_rows(Rounder rounder, Py_ssize_t start, Py_ssize_t stop, int64_t* sums) noexcept nogil:

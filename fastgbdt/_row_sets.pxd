@@ -1,16 +1,17 @@
 """Divide a set of rows by a column: as a list of row numbers, or as a bitmap."""
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastgbdt._platform cimport prefetch
 
 
 cdef extern from "_bitmap.h" nogil:
-    enum: HAS_FAST_BITMAPS
-    uint64_t rows_flagged(uint64_t rows, const uint8_t* codes, const uint8_t* flags)  # 256 flags
+    enum: BITMAP_SHARE, HAS_COMPRESS
+    uint64_t rows_flagged(uint64_t rows, const uint8_t* codes, const uint8_t* flags)  # as `arrange_flags` left them
     int count_rows(uint64_t rows)
     void store_16_rows(int32_t* out, uint64_t rows, int32_t first)  # the lowest; may write all 16 if there are fewer
+    void store_8_rows(int32_t* out, const int32_t* places, int32_t first)
     uint64_t without_16_rows(uint64_t rows)
     void fill_rows(uint8_t* out, uint64_t rows, uint8_t value)
 
@@ -42,46 +43,86 @@ cdef inline Py_ssize_t divide_list(
     return n_left
 
 
+cdef inline void arrange_flags(const uint8_t* sides, uint8_t* flags) noexcept nogil:
+    """AVX-512 looks up 256 bytes. AVX2 looks up 16 at a time, so there a code's bits 4 to 6 choose a bit of one."""
+    cdef int half, bit, i
+    if HAS_COMPRESS:
+        memcpy(flags, sides, 256)
+        return
+    memset(flags, 0, 32)
+    for half in range(2):
+        for bit in range(7, -1, -1):
+            for i in range(16):
+                flags[16 * half + i] += flags[16 * half + i] + (sides[128 * half + 16 * bit + i] & 1)
+
+
 cdef inline Py_ssize_t divide_bitmap(
     const uint8_t* column,
     const uint8_t* sides,
     const uint64_t* rows,
-    Py_ssize_t n_words,
+    Py_ssize_t n_codes,
     uint64_t* left,
     uint64_t* right,
 ) noexcept nogil:
     """Return how many went left. Either half may overwrite `rows`."""
     cdef uint8_t flags[256]  # a copy that no store can reach, so it stays in registers
-    cdef Py_ssize_t i, n_left = 0
+    cdef uint8_t last_codes[64]  # a word's codes are all read, even past the column's end
+    cdef Py_ssize_t i, n_left = 0, n_whole = n_codes // 64
     cdef uint64_t word, flagged
-    memcpy(flags, sides, 256)
-    for i in range(n_words):
+    cdef const uint8_t* codes
+    arrange_flags(sides, flags)
+    memset(last_codes, 0, 64)
+    memcpy(last_codes, column + 64 * n_whole, n_codes % 64)
+    for i in range((n_codes + 63) // 64):
         prefetch(column + 64 * (i + 96))
-        word = rows[i]
-        flagged = rows_flagged(word, column + 64 * i, flags)
+        word, codes = rows[i], column + 64 * i if i < n_whole else &last_codes[0]
+        flagged = rows_flagged(word, codes, flags)
         left[i], right[i] = flagged, word ^ flagged
         n_left += count_rows(flagged)
     return n_left
 
 
+cdef inline void fill_places(int32_t* places) noexcept nogil:
+    """For each value of a byte, eight numbers that start with the places of its set bits."""
+    cdef int byte, bit, n
+    for byte in range(256):
+        n = 0
+        for bit in range(8):
+            places[8 * byte + n] = bit
+            n += byte >> bit & 1
+
+
+cdef inline void store_by_bytes(int32_t* out, uint64_t rows, int32_t first, const int32_t* places) noexcept nogil:
+    cdef int byte
+    for byte in range(8):
+        store_8_rows(out, places + 8 * (rows >> 8 * byte & 255), first + 8 * byte)
+        out += count_rows(rows >> 8 * byte & 255)
+
+
+cdef inline void store_by_sixteens(int32_t* out, uint64_t rows, int32_t first, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t done = 16
+    store_16_rows(out, rows, first)
+    while done < n:
+        rows = without_16_rows(rows)
+        store_16_rows(out + done, rows, first)
+        done += 16
+
+
 cdef inline void list_bitmap(
-    const uint64_t* rows, Py_ssize_t n_words, Py_ssize_t first, int32_t* out, Py_ssize_t n_rows
+    const uint64_t* rows, Py_ssize_t n_words, Py_ssize_t first, int32_t* out, Py_ssize_t n_rows, const int32_t* places
 ) noexcept nogil:
-    """Write the `n_rows` rows of a bitmap to `out`."""
+    """Write the `n_rows` rows of a bitmap to `out`. `places` is from `fill_places`."""
     cdef const int32_t* end = out + n_rows
     cdef int32_t last[64]
-    cdef uint64_t word
     cdef int32_t* to
     # Each word stores what all but the fullest need, which costs less than a mispredicted branch.
-    cdef Py_ssize_t i, n, done, usual = min(64, 3 + 4 * n_rows // (3 * n_words + 1))
+    cdef Py_ssize_t i, n, usual = min(64, 3 + 4 * n_rows // (3 * n_words + 1))
     for i in range(n_words):
-        word, done = rows[i], 16
-        n, to = count_rows(word), out if end - out >= 64 else &last[0]
-        store_16_rows(to, word, <int32_t>(first + 64 * i))
-        while done < max(n, usual):
-            word = without_16_rows(word)
-            store_16_rows(to + done, word, <int32_t>(first + 64 * i))
-            done += 16
+        n, to = count_rows(rows[i]), out if end - out >= 64 else &last[0]
+        if HAS_COMPRESS:
+            store_by_sixteens(to, rows[i], <int32_t>(first + 64 * i), max(n, usual))
+        else:
+            store_by_bytes(to, rows[i], <int32_t>(first + 64 * i), places)
         if to != out:
             memcpy(out, last, n * sizeof(int32_t))
         out += n

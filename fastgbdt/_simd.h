@@ -84,12 +84,15 @@ static inline f64v choose(i64v mask, f64v a, f64v b) { return lane_doubles((mask
 #include <immintrin.h>
 #endif
 #if LANES == 8
+#define any_lane(mask) (_mm512_test_epi64_mask((__m512i)(mask), (__m512i)(mask)) != 0)
 #define lane_max(a, b) ((f64v)_mm512_max_pd(a, b))
 #define lane_min(a, b) ((f64v)_mm512_min_pd(a, b))
 #elif LANES == 4
+#define any_lane(mask) (_mm256_movemask_pd((__m256d)(mask)) != 0)
 #define lane_max(a, b) ((f64v)_mm256_max_pd(a, b))
 #define lane_min(a, b) ((f64v)_mm256_min_pd(a, b))
 #else
+static inline int any_lane(i64v mask) { return (lane(mask, 0) | lane(mask, LANES - 1)) != 0; }
 static inline f64v lane_max(f64v a, f64v b) { return choose(is_below(b, a), a, b); }
 static inline f64v lane_min(f64v a, f64v b) { return choose(is_below(a, b), a, b); }
 #endif

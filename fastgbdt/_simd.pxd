@@ -21,6 +21,7 @@ cdef extern from "_simd.h" nogil:
     f64v splat(double x)
     i64v lane_numbers()
     i64v is_below(f64v a, f64v b)
+    bint any_lane(i64v mask)
     f64v choose(i64v mask, f64v a, f64v b)
     f64v lane_max(f64v a, f64v b)  # b where either is NaN
     f64v lane_min(f64v a, f64v b)

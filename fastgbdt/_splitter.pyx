@@ -16,6 +16,7 @@ from libc.string cimport memset
 from fastgbdt._platform cimport prefetch
 from fastgbdt._simd cimport (
     LANES,
+    any_lane,
     bits_of,
     choose,
     f64v,
@@ -36,6 +37,7 @@ cdef enum:
     # A gain's lowest bits give way to its position, so that one maximum finds both. Gains that agree in
     # the remaining 28 bits tie, which keeps the last rounding error from choosing among equal splits.
     POSITION_MASK = 0xFFFFFF
+    STRETCH = 32 // LANES  # vectors of candidates that are screened together
     MOST_CATEGORIES = 256
     FEW_CATEGORIES = 12  # these have too few subsets to overfit by
 
@@ -47,6 +49,16 @@ cdef struct Candidates:
     const double* count
     Py_ssize_t n_cells
     Sums extra
+
+
+cdef struct Screen:
+    # A child's descent is at most slope^2 / (2 curvature). With left curvature a and the two adding up to C,
+    # those bounds sum to (excess + C t^2 / (a (C - a))) / 2, where t = G_left + tilt * a + shift.
+    double curvature  # C
+    double tilt
+    double shift
+    double excess
+    double error  # allows for rounding in t^2
 
 
 cdef struct Category:
@@ -168,49 +180,53 @@ cdef inline double largest_lane(f64v values) noexcept nogil:
 
 cdef inline f64v row_slack(f64v count, const Candidates* bins, const Node* node, const Rules* rules) noexcept nogil:
     """Positive where both children would have enough rows."""
-    return lane_min(
-        count - (rules.least_count - 0.5 - bins.extra.count),
-        (node.sums.count - rules.least_count + 0.5 - bins.extra.count) - count,
+    cdef double half = 0.5 * node.sums.count
+    return (half - rules.least_count + 0.25) - magnitude(count - (half - bins.extra.count))
+
+
+cdef inline Screen screen_for(const Candidates* bins, const Node* node, const Rules* rules) noexcept nogil:
+    cdef double curvature = node.sums.hessian + 2 * rules.l2, pull = rules.l1 * sign_of(node.value)
+    cdef double slopes = node.sums.gradient + curvature * node.value + 2 * pull
+    cdef double size = fabs(node.sums.gradient) + fabs(curvature * node.value) + fabs(bins.extra.gradient) + rules.l1
+    return Screen(
+        curvature, node.value - slopes / curvature, bins.extra.gradient + pull, slopes * slopes / curvature,
+        1e-23 * size * size,
     )
 
 
-cdef inline bint may_reach(
-    const Candidates* bins, const Node* node, const Rules* rules, double gain
-) noexcept nogil:
-    """False if no candidate reaches `gain`.
+cdef inline double bar_for(double gain, const Screen* screen, const Node* node, const Rules* rules) noexcept nogil:
+    """What t^2 / (a (C - a)) must exceed if a candidate is to reach `gain`."""
+    return (2 * (gain + leaf_cost(node, rules)) * (1 - 4e-6) - screen.excess) / screen.curvature
 
-    A child's descent is at most slope^2 / (2 curvature). Testing that needs no division and takes a third
-    of the time of the scan, which it spares all but a few features.
-    """
-    cdef double needed = 2 * (gain + leaf_cost(node, rules)) * (1 - 1e-6)
-    cdef f64v gradient, hessian, left_curvature, right_curvature, left, right, excess = splat(0)
+
+cdef inline bint may_reach(
+    const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Node* node, const Rules* rules,
+    const Screen* screen, double bar,
+) noexcept nogil:
+    """False if no candidate in these vectors clears `bar`. This takes a sixth of the time of their gains."""
+    cdef f64v left, t, margin = splat(-INFINITY)
     cdef Py_ssize_t i
-    for i in range(bins.n_cells // LANES):
-        prefetch(bins.count + bins.n_cells + 3 * LANES * i)
-        prefetch(bins.count + bins.n_cells + 3 * LANES * i + LANES)
-        prefetch(bins.count + bins.n_cells + 3 * LANES * i + 2 * LANES)
-        gradient = (<const f64v*>bins.gradient)[i] + bins.extra.gradient
-        hessian = (<const f64v*>bins.hessian)[i] + bins.extra.hessian
-        left_curvature = hessian + rules.l2
-        right_curvature = (node.sums.hessian - hessian) + rules.l2
-        left = slope(gradient, left_curvature, node, rules)
-        right = slope(node.sums.gradient - gradient, right_curvature, node, rules)
-        excess = lane_max(
+    for i in range(start, stop):
+        left = (<const f64v*>bins.hessian)[i] + (bins.extra.hessian + rules.l2)
+        t = ((<const f64v*>bins.gradient)[i] + screen.shift) + left * screen.tilt
+        margin = lane_max(
             lane_min(
-                left * left * right_curvature + (right * right - needed * right_curvature) * left_curvature,
+                (t * t + screen.error) - (left * bar) * (screen.curvature - left),
                 row_slack((<const f64v*>bins.count)[i], bins, node, rules),
             ),
-            excess,
+            margin,
         )
-    return largest_lane(excess) > 0
+    return any_lane(is_below(splat(0), margin))
 
 
-cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, int sign) noexcept nogil:
-    """The best gain among allowed candidates, with its position in its lowest bits; 0 if there is none."""
+cdef double best_gain(
+    const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Node* node, const Rules* rules, int sign
+) noexcept nogil:
+    """The best gain among allowed candidates in these vectors, with its position in its lowest bits, or 0."""
     cdef f64v gradient, hessian, right_gradient, right_hessian, left, right, gain, best = splat(0)
-    cdef i64v refused, position = POSITION_MASK - lane_numbers()
+    cdef i64v refused, position = <int64_t>(POSITION_MASK - start * LANES) - lane_numbers()
     cdef Py_ssize_t i
-    for i in range(bins.n_cells // LANES):
+    for i in range(start, stop):
         gradient = (<const f64v*>bins.gradient)[i] + bins.extra.gradient
         hessian = (<const f64v*>bins.hessian)[i] + bins.extra.hessian
         right_gradient = node.sums.gradient - gradient
@@ -233,6 +249,22 @@ cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, i
         best = lane_max(choose(refused, splat(0), gain), best)
         position = position - <int64_t>LANES
     return largest_lane(best)
+
+
+cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, int sign, double gain) noexcept nogil:
+    """The `best_gain` of all the candidates, unless it is below `gain`."""
+    cdef Screen screen = screen_for(bins, node, rules)
+    cdef double best = 0, bar = bar_for(gain, &screen, node, rules)
+    cdef Py_ssize_t i, start = 0, stop, n = bins.n_cells // LANES
+    while start < n:
+        stop = min(start + STRETCH, n)
+        for i in range(3 * STRETCH * LANES // 8):  # the next feature's sums
+            prefetch(bins.count + bins.n_cells + 3 * LANES * start + 8 * i)
+        if may_reach(bins, start, stop, node, rules, &screen, bar):
+            best = max(best, best_gain(bins, start, stop, node, rules, sign))
+            bar = bar_for(max(gain, best), &screen, node, rules)
+        start = stop
+    return best
 
 
 cdef bint is_better(const Split* split, const Split* best) noexcept nogil:
@@ -272,9 +304,9 @@ cdef inline bint improve(
     const Candidates* bins, const Node* node, const Rules* rules, int number, int sign, Split* best
 ) noexcept nogil:
     """Put the best of the candidates in `best` if it is better. Missing values go to the larger child."""
-    if not may_reach(bins, node, rules, best.gain):
+    cdef int64_t found = bits_of(scan(bins, node, rules, sign, best.gain))
+    if not found:
         return False
-    cdef int64_t found = bits_of(scan(bins, node, rules, sign))
     cdef Split split
     memset(&split, 0, sizeof(Split))
     split.gain = from_bits(found & ~<int64_t>POSITION_MASK)
