@@ -108,7 +108,7 @@ def _dense_tiles(binned: BinnedTable, columns: NDArray[Any], n_threads: int) -> 
     for start, stop in _even_runs(len(binned.columns), -(-len(binned.columns) * item_size // TILE_BYTES)):
         # Padding a nearly full row keeps it within one cache line.
         row_bytes = (stop - start) * item_size
-        row_bytes = TILE_BYTES if row_bytes >= TILE_BYTES * 7 // 8 else row_bytes
+        row_bytes = TILE_BYTES if row_bytes > TILE_BYTES * 3 // 4 else row_bytes
         space = binned.space.empty((binned.n_rows * row_bytes + TILE_BYTES,), np.uint8)
         aligned = space[-space.ctypes.data % TILE_BYTES :][: binned.n_rows * row_bytes]
         codes = aligned.view(binned.columns.dtype).reshape(binned.n_rows, row_bytes // item_size)
