@@ -8,6 +8,7 @@ from fastgbdt._masks cimport (
     PARTS,
     Mask,
     count_if_above,
+    descend,
     look_up,
     transpose_bits,
     transpose_words,
@@ -35,43 +36,61 @@ cdef inline uint64_t search(const uint64_t* table, int depth, double value) noex
     """How many thresholds lie below a value, or all ones for NaN. Level n of the table starts at 2^n."""
     cdef uint64_t key = order_key(value), node = 1
     for _ in range(depth):
-        node = 2 * node + (key > table[node])
+        node = descend(node, key, table + node)
     return node - (1ULL << depth)
 
 
-cdef inline void search_level(const uint64_t* level, int size, words* keys, words* codes) noexcept nogil:
+cdef inline uint64_t search_eight(const uint64_t* table, int depth, const uint64_t* keys) noexcept nogil:
+    """A byte for each of `keys[0]`, `keys[8]` and so on. Their steps take turns, since each waits for a load."""
+    cdef uint64_t nodes[8]
+    cdef uint64_t codes = 0
     cdef int i
     for i in range(8):
-        codes[i] = count_if_above(
-            codes[i] + codes[i], keys[i * (8 // LOOKUP_LANES)], look_up(level, codes[i], size)
-        )
-
-
-cdef inline void search_tile(
-    const uint64_t* table, int depth, const double* values, Mask* out
-) noexcept nogil:
-    """As `search`, for a tile's values side by side."""
-    cdef uint64_t all_keys[TILE]
-    cdef words* keys
-    cdef words codes[8]
-    cdef int i, part, level
-    for i in range(TILE):
-        all_keys[i] = order_key(values[i])
-    for part in range(8 // LOOKUP_LANES):
-        keys = <words*>all_keys + part
+        nodes[i] = 1
+    for _ in range(depth):
         for i in range(8):
-            codes[i] = keys[0] & 0
-        for level in range(min(depth, 5)):
-            search_level(table + (1 << level), 16, keys, codes)
-        if depth > 5:
-            search_level(table + 32, 32, keys, codes)
-        if depth > 6:
-            search_level(table + 64, 64, keys, codes)
-        if depth > 7:
-            search_level(table + 128, 128, keys, codes)
-        for i in range(1, 8):
-            codes[0] |= codes[i] << (8 * i)
-        (<words*>out)[part] = codes[0]
+            nodes[i] = descend(nodes[i], keys[8 * i], table + nodes[i])
+    for i in range(8):
+        codes += nodes[i] << 8 * i
+    return codes - (0x0101010101010101ULL << depth)
+
+
+cdef inline void search_level(const uint64_t* level, int size, const words* keys, words* codes) noexcept nogil:
+    cdef int i
+    for i in range(8):
+        codes[i] = count_if_above(codes[i] + codes[i], keys[i], look_up(level, codes[i], size))
+
+
+cdef inline words search_in_lanes(const uint64_t* table, int depth, const words* keys) noexcept nogil:
+    """As `search_eight`, in each of eight lanes."""
+    cdef words codes[8]
+    cdef int i, level
+    for i in range(8):
+        codes[i] = keys[0] & 0
+    for level in range(min(depth, 5)):
+        search_level(table + (1 << level), 16, keys, codes)
+    if depth > 5:
+        search_level(table + 32, 32, keys, codes)
+    if depth > 6:
+        search_level(table + 64, 64, keys, codes)
+    if depth > 7:
+        search_level(table + 128, 128, keys, codes)
+    for i in range(1, 8):
+        codes[0] |= codes[i] << (8 * i)
+    return codes[0]
+
+
+cdef inline void search_tile(const uint64_t* table, int depth, const double* values, Mask* out) noexcept nogil:
+    """As `search`, for a tile's values side by side."""
+    cdef uint64_t keys[TILE]
+    cdef int i
+    for i in range(TILE):
+        keys[i] = order_key(values[i])
+    if LOOKUP_LANES == 8:
+        (<words*>out)[0] = search_in_lanes(table, depth, <words*>keys)
+    else:
+        for i in range(8):
+            (<uint64_t*>out)[i] = search_eight(table, depth, &keys[i])
 
 
 cdef inline void test_thresholds(

@@ -7,6 +7,13 @@
 #define PARTS (8 / LANES)
 typedef struct { i64v parts[PARTS]; } Mask;
 
+/* 2 node + (key > threshold). Compilers spend five instructions on it, and a search takes twice as long. */
+#if defined(__GNUC__) && defined(__x86_64__)
+static inline uint64_t descend(uint64_t node, uint64_t key, const uint64_t *threshold) { __asm__("cmp %1, %2\n\tadc %0, %0" : "+r"(node) : "r"(key), "m"(*threshold) : "cc"); return node; }
+#else
+#define descend(node, key, threshold) (2 * (node) + ((key) > *(threshold)))
+#endif
+
 #if LANES == 8
 #define LOOKUP_LANES 8
 typedef u64v words;

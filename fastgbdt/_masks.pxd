@@ -17,6 +17,7 @@ cdef extern from "_lookup.h" nogil:
     ctypedef double reals
     reals as_reals(words bits)
     words look_up(const uint64_t* table, words index, int size)  # with several lanes, higher bits are ignored
+    uint64_t descend(uint64_t node, uint64_t key, const uint64_t* threshold)
     words count_if_above(words count, words a, words b)
 
 
