@@ -131,8 +131,10 @@ def _read_one_by_one(objects: NDArray[Any], label: str) -> Cells:
     values = [value for kind, value in scalars if kind]
     if kind == "text":
         present = _read_objects(np.array(values, object), label)
-    else:
+    elif kind == "number":
         present = Cells(kind, exact_array(values, label))
+    else:
+        present = Cells(kind, np.array(values, np.float64))
     return spread(present, np.array([kind is None for kind, _ in scalars]))
 
 

@@ -235,3 +235,13 @@ def test_unsound_pairs_and_parts_are_refused(model):
     for unsound in schemas:
         with pytest.raises(ValueError, match="does not fit"):
             replace(model, schema=unsound).predict(X_new)
+
+
+def test_python_dates_have_calendar_parts_too():
+    days = X["when"].dropna().dt.floor("D")
+    models = [
+        GBDTRegressor(**QUICK).fit({"day": column}, y[days.index]).model_
+        for column in (days, list(days.dt.date))
+    ]
+    assert any(feature.calendar for feature in models[0].schema.features)
+    assert models[0].to_bytes() == models[1].to_bytes()
