@@ -174,6 +174,8 @@ def _held_out(model: Model, estimator: Any, validation: Files | None, arguments:
     if validation:
         scores = evaluate.measure(model, validation, arguments)
         return f"Scores on {arguments.validation}:\n{evaluate.score_lines(scores)}\n"
+    if arguments.init_model:
+        return "The first model may have learnt from any row, so there is no score. --validation gives one."
     history = estimator.validation_score_
     if not len(history):
         return "No rows were held out, so there is no score. --validation gives one."

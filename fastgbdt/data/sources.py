@@ -98,7 +98,9 @@ def open_source(X: Any) -> Source:
     if frame is None:
         if is_stored(X):
             raise TypeError("X is on disk, and this needs rows in memory. Pass open_files(X).read().")
-        return _open_array(np.asarray(X))
+        if (array := np.asarray(X)).ndim == 0 and array.dtype == object:
+            raise ValueError(f"Expected a 2D array or a dataframe, got a {type(X).__name__}.")
+        return _open_array(array)
     labels, n_rows, values = frame
     _check_shape((n_rows, len(labels)))
     names = read_names(labels)

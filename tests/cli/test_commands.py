@@ -92,6 +92,11 @@ def test_training_ends_with_the_held_out_score_and_top_features(train, frame):
     assert re.search(r"#{20} +\d+  x\n", report)
 
 
+def test_a_continued_model_claims_no_held_out_score(run, train):
+    train("--target amount")
+    assert "there is no score" in run("train data.csv --init-model model.gbdt --out more.gbdt").out
+
+
 def test_every_parameter_is_an_option(run, capsys):
     with pytest.raises(SystemExit):
         run("help train")

@@ -108,6 +108,8 @@ def test_another_encoding_must_be_named(encoding, write):
         ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "quote before 'y' is never closed"),
         ("a,b\nw,1\nx,2\ny,3\nTotal,6\n", "seems to sum the others"),
         (b"PK\x03\x04....", "workbook"),
+        (b"ARROW1\0\0\xff", "Feather"),
+        ('{"x":1,"y":2}\n{"x":3,"y":4}\n', "JSON"),
         (gzip.compress(CLEAN.encode())[:-20], "Truncated"),
         (column(*["a"] * 30_000).encode() + b"\xfc,1\n", "`encoding`"),
         (column(1, 2, "oops", 4), "'x' holds numbers, but row 3 of .* has 'oops'"),

@@ -122,6 +122,7 @@ def test_converted_schemas_keep_raw_codes_and_underscored_names():
         ({"a": [1, 2], "b": [3]}, "Column 'b' has 1 values"),
         ([{"a": 1}, [1]], "Make every row a dict"),
         (pl.LazyFrame({"a": [1]}), "Collect it first"),
+        (iter([[1]]), "got a list_iterator"),
         (np.ones((2, 2), complex), "Complex data not supported"),
         (np.broadcast_to(0, (2**31, 2)), "the limits are"),
     ],

@@ -15,7 +15,14 @@ from fastgbdt.data.files.parts import DatasetPart, FilePart, ParquetPart, Part, 
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _PART_SUFFIXES = (*PARQUET_SUFFIXES, ".csv", ".tsv", ".part", "")
-_OTHER_FORMATS = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0": "a workbook"}
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or a workbook",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"\xfd7zXZ": "compressed by xz",
+    b"ARROW1\0": "an Arrow or Feather file",
+    b'{"': "JSON",
+    b"[{": "JSON",
+}
 _NOTES = re.compile(r"(readme|licen[cs]e)(\.txt)?|.*\.(md|json|ya?ml|crc|gbdt)", re.IGNORECASE)
 
 
@@ -121,9 +128,10 @@ def _open_file(path: Path, options: TextOptions) -> FilePart:
         if path.exists() and not path.is_file():
             raise ValueError("it is a pipe or a device, which can be read only once. Save it to a file.")
         with path.open("rb") as file:
-            start = file.read(5)
-        if start[:4] in _OTHER_FORMATS:
-            raise ValueError(f"it is {_OTHER_FORMATS[start[:4]]}. Save the table as CSV or Parquet.")
-        if start == b"PAR1\x15" or path.suffix.lower() in PARQUET_SUFFIXES:
+            start = file.read(8)
+        for signature, format in _OTHER_FORMATS.items():
+            if start.startswith(signature):
+                raise ValueError(f"it is {format}. Save the table as CSV or Parquet.")
+        if start.startswith(b"PAR1\x15") or path.suffix.lower() in PARQUET_SUFFIXES:
             return ParquetPart(path)
         return TextPart(path, options, is_gzip=start.startswith(b"\x1f\x8b"))
