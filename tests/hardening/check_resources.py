@@ -134,7 +134,7 @@ def test_a_fit_interrupted_at_any_line_is_all_or_nothing(warm_start, early_stopp
     assert fit().to_bytes() == expected
 
 
-@pytest.mark.skipif(psutil.virtual_memory().available < 9 << 30, reason="needs 7 GB of memory")
+@pytest.mark.skipif(psutil.virtual_memory().available < 9 << 30, reason="needs 9 GB of free memory")
 def test_more_cells_than_32_bits_count():
     """The last columns and the last rows lie past 2^31 cells, whether stored by row or by column."""
     n_rows, n_columns = 2_200_000, 1000
