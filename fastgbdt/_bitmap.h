@@ -6,7 +6,7 @@
 #if LANES == 8 && defined(__AVX512VBMI2__)
 #define BITMAP_SHARE 47
 #define HAS_COMPRESS 1
-#define store_8_rows(out, places, first) ((void)0)
+#define store_8_rows(out, places, first, skip) ((void)0)
 #define LOOK_UP_128(table, codes) _mm512_permutex2var_epi8(_mm512_loadu_si512(table), codes, _mm512_loadu_si512((table) + 64))
 static inline __m512i look_up_256(const uint8_t *t, __m512i c) { return _mm512_mask_blend_epi8(_mm512_movepi8_mask(c), LOOK_UP_128(t, c), LOOK_UP_128(t + 128, c)); }
 #define rows_flagged(rows, codes, flags) _mm512_mask_test_epi8_mask(rows, look_up_256(flags, _mm512_maskz_loadu_epi8(rows, codes)), _mm512_set1_epi8(1))
@@ -30,7 +30,7 @@ static inline __m512i look_up_256(const uint8_t *t, __m512i c) { return _mm512_m
 static inline uint64_t flagged_32(__m256i c, const uint8_t *t) { return (uint32_t)_mm256_movemask_epi8(HAS_BITS(FROM_16_BYTES(t, c) | FROM_16_BYTES(t + 16, c ^ _mm256_set1_epi8(-128)), BIT_OF(c))); }
 #define rows_flagged(rows, codes, flags) ((rows) & (flagged_32(LOAD_32(codes), flags) | flagged_32(LOAD_32((codes) + 32), flags) << 32))
 #define count_rows(rows) ((int)_mm_popcnt_u64(rows))
-#define store_8_rows(out, places, first) _mm256_storeu_si256((__m256i *)(out), _mm256_add_epi32(LOAD_32(places), _mm256_set1_epi32(first)))
+#define store_8_rows(out, places, first, skip) _mm256_storeu_si256((__m256i *)(out), _mm256_add_epi32(_mm256_add_epi32(LOAD_32(places), _mm256_set1_epi32(first)), _mm256_set1_epi32(skip)))
 #define SPREAD_32(rows) _mm256_shuffle_epi8(_mm256_set1_epi32((int)(rows)), _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303))
 #define FILL_32(out, rows, value) _mm256_storeu_si256((__m256i *)(out), _mm256_blendv_epi8(LOAD_32(out), _mm256_set1_epi8(value), HAS_BITS(SPREAD_32(rows), BYTE_BITS)))
 #define fill_rows(out, rows, value) (FILL_32(out, rows, value), FILL_32((out) + 32, (rows) >> 32, value))
@@ -38,7 +38,7 @@ static inline uint64_t flagged_32(__m256i c, const uint8_t *t) { return (uint32_
 #define BITMAP_SHARE 0 /* only lists are used */
 #define rows_flagged(rows, codes, flags) (rows)
 #define count_rows(rows) 0
-#define store_8_rows(out, places, first) ((void)0)
+#define store_8_rows(out, places, first, skip) ((void)0)
 #define fill_rows(out, rows, value) ((void)0)
 #endif
 #endif

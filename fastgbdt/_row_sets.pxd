@@ -11,7 +11,7 @@ cdef extern from "_bitmap.h" nogil:
     uint64_t rows_flagged(uint64_t rows, const uint8_t* codes, const uint8_t* flags)  # as `arrange_flags` left them
     int count_rows(uint64_t rows)
     void store_16_rows(int32_t* out, uint64_t rows, int32_t first)  # the lowest; may write all 16 if there are fewer
-    void store_8_rows(int32_t* out, const int32_t* places, int32_t first)
+    void store_8_rows(int32_t* out, const int32_t* places, int32_t first, int32_t skip)  # adds all three
     uint64_t without_16_rows(uint64_t rows)
     void fill_rows(uint8_t* out, uint64_t rows, uint8_t value)
 
@@ -95,7 +95,7 @@ cdef inline void fill_places(int32_t* places) noexcept nogil:
 cdef inline void store_by_bytes(int32_t* out, uint64_t rows, int32_t first, const int32_t* places) noexcept nogil:
     cdef int byte
     for byte in range(8):
-        store_8_rows(out, places + 8 * (rows >> 8 * byte & 255), first + 8 * byte)
+        store_8_rows(out, places + 8 * (rows >> 8 * byte & 255), first, 8 * byte)
         out += count_rows(rows >> 8 * byte & 255)
 
 
