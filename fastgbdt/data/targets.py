@@ -67,8 +67,8 @@ def read_groups(values: Any, X: Any, name: str = "groups", reducer: Reducer = AL
     ids, kind, dtype = _distinct_in_all_shards(columns[0], name, reducer)
     if kind == "number" and dtype.kind == "f" and (np.abs(ids) > LARGEST_EXACT_INTEGER).any():
         raise ValueError(
-            f"{name} holds floats above 2^53, so neighbouring ids may have merged. Give them as integers or "
-            "as text; for CSV, add the column to `text`."
+            f"{name} holds floats above 2^53, so neighbouring ids may have merged. Give them as 64-bit "
+            "integers or as text; for CSV, add the column to `text`."
         )
     return Codebook(ids).encode(columns[0])
 

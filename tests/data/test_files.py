@@ -274,6 +274,13 @@ def test_text_is_read_as_a_model_has_it(write):
         open_files(write(column(1, "NA", "x", 2))).like([Column("x")]).read()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fractional_categories_match_in_their_own_precision(dtype, write):
+    categories = np.array([0.1, 0.25], dtype).astype(np.float64)
+    files = open_files(write(column(0.1, 0.25))).like([Column("x", "category", categories)])
+    assert files.read()["x"].to_pylist() == categories.tolist()
+
+
 @pytest.mark.parametrize("content", ["x,y\n1,2\n,\n3,4\n", "x\n1\n\n3\n"])
 def test_empty_rows_count_when_asked(content, write):
     files = open_files(write(content))

@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fastgbdt.data.cells import LARGEST_EXACT_INTEGER
 from fastgbdt.data.files.dates import parse_durations, parse_timestamps
@@ -13,10 +15,12 @@ from fastgbdt.data.schema import Column
 
 INTEGER, FLOAT, BOOLEAN, TEXT = pa.int64(), pa.float64(), pa.bool_(), pa.string()
 TIMESTAMP, ZONED, DURATION = pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.duration("us")
+SHORT_FLOAT = pa.float32()
 WORDS = {
     INTEGER: "whole numbers",
     pa.uint64(): "whole numbers",
     FLOAT: "numbers",
+    SHORT_FLOAT: "numbers",
     BOOLEAN: "true and false",
     TIMESTAMP: "dates or times without a zone",
     ZONED: "times with a zone",
@@ -57,10 +61,18 @@ def reading_of(column: Column) -> Reading:
     if categories is None:
         return Reading(_KIND_TYPES.get(column.kind, FLOAT))
     if categories.dtype.kind not in "OUT":
-        are_long = categories.dtype.kind in "iu" and (abs(categories) > LARGEST_EXACT_INTEGER).any()
-        return Reading(pa.from_numpy_dtype(categories.dtype) if are_long else FLOAT)
+        return Reading(_type_that_matches(categories))
     kept = frozenset(name for name in categories.tolist() if name in MISSING or name != name.strip())
     return Reading(TEXT, kept)
+
+
+def _type_that_matches(categories: NDArray[Any]) -> Any:
+    """The type in which numbers, read back from text, equal these categories."""
+    if categories.dtype.kind == "f":  # the float32 that is written as 0.1 is not the float64 0.1
+        with np.errstate(over="ignore"):
+            return SHORT_FLOAT if (categories.astype(np.float32) == categories).all() else FLOAT
+    are_long = categories.dtype.kind in "iu" and (abs(categories) > LARGEST_EXACT_INTEGER).any()
+    return pa.from_numpy_dtype(categories.dtype) if are_long else FLOAT
 
 
 class BadValue(Exception):
@@ -76,6 +88,8 @@ def convert(text: Any, reading: Reading, spelling: Spelling) -> Any:
             text = text.fill_null("")
             values = pc.if_else(pc.is_in(text, pa.array(reading.kept, TEXT)), text, values)
         return values
+    if reading.type == SHORT_FLOAT:
+        return convert(text, Reading(FLOAT), spelling).cast(SHORT_FLOAT, safe=False)
     spelling = spelling._replace(date_format=spelling.date_format or reading.date_format)
     if (values := try_parse(text, reading.type, spelling)) is not None:
         return values
