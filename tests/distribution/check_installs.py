@@ -84,7 +84,8 @@ def test_the_oldest_dependencies():
     declared = sum(
         (extras[name] for name in ("dask", "onnx", "plot", "shap")), PROJECT["project"]["dependencies"]
     )
-    tools = ["pytest", "cryptography", "hypothesis", "lightgbm", "onnxruntime", "pandas", "polars"]
+    tools = ["pytest", "cryptography", "hypothesis", "onnxruntime", "pandas", "polars"]
+    tools += ["lightgbm", "xgboost-cpu"]
     python = install("oldest", "--only-binary=:all:", distribution("*.whl"), *oldest(declared), *tools)
     assert fingerprints(python)[1] == expected_fingerprints()
     folders = [
