@@ -32,6 +32,21 @@ class FormulaGradients(Gradients):
         /,
     ) -> None: ...
 
+class MovedGradients(FormulaGradients):
+    def __init__(
+        self,
+        y: _Floats,
+        weights: _Floats | None,
+        scores: _Floats,
+        has_hessians: bool,
+        formula: Formula,
+        parameters: _Floats,
+        steps: _Floats,
+        leaves: NDArray[np.int32] | None,
+        unit: _Floats | None,
+        /,
+    ) -> None: ...
+
 class SoftmaxGradients(Gradients):
     def __init__(
         self, y: _Floats, weights: _Floats | None, scores: _Floats, has_hessians: bool, /

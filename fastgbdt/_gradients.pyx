@@ -5,6 +5,7 @@ quicker than a trip to memory, and saves 16 bytes for each row and output.
 """
 
 from cython.parallel cimport prange
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from fastgbdt cimport _formulas
@@ -188,7 +189,7 @@ cdef class FormulaGradients(RowGradients):
     cdef Derivatives derivatives
     cdef const double[::1] parameters
 
-    def __cinit__(self, _y, _weights, _scores, _has_hessians, Formula formula not None, parameters):
+    def __cinit__(self, _y, _weights, _scores, _has_hessians, Formula formula not None, parameters, *_others):
         self.derivatives, self.parameters = formula.derivatives, parameters
         require(self.parameters.shape[0] == self.n_outputs)
 
@@ -201,6 +202,42 @@ cdef class FormulaGradients(RowGradients):
         fetch_later_run(score, 8)
         self.derivatives(y, score, self.parameters[output], gradient, hessian, n)
         weigh_both(&self.rows, start, gradient, hessian, n)
+
+
+cdef class MovedGradients(FormulaGradients):
+    """One output's derivatives with respect to a step: the step of each row's leaf, or the only one along `unit`.
+
+    They follow `steps` as it changes.
+    """
+
+    cdef const double[::1] steps, unit
+    cdef const int32_t[::1] leaves
+
+    def __cinit__(self, _y, _weights, _scores, _has_hessians, _formula, _parameters, steps, leaves, unit):
+        self.steps, self.leaves, self.unit = steps, leaves, unit
+        require(self.n_outputs == 1 and len(unit if leaves is None else leaves) == self.n_rows)
+
+    cdef void fill(
+        self, Py_ssize_t _output, Py_ssize_t start, Py_ssize_t n, double* gradient, double* hessian
+    ) noexcept nogil:
+        cdef const double* score = self.rows.scores + start
+        cdef const double* steps = &self.steps[0]
+        cdef const int32_t* leaves = NULL
+        cdef const double* unit = NULL
+        cdef double moved[RUN]
+        cdef Py_ssize_t i
+        if self.leaves is None:
+            unit = &self.unit[start]
+        else:
+            leaves = &self.leaves[start]
+        fetch_later_run(self.rows.y + start, 8)
+        fetch_later_run(score, 8)
+        for i in range(n):
+            moved[i] = score[i] + (steps[leaves[i]] if leaves else steps[0] * unit[i])
+        self.derivatives(self.rows.y + start, moved, self.parameters[0], gradient, hessian, n)
+        weigh_both(&self.rows, start, gradient, hessian, n)
+        for i in range(n if unit else 0):
+            gradient[i], hessian[i] = gradient[i] * unit[i], hessian[i] * (unit[i] * unit[i])
 
 
 cdef void summarise(const Rows* rows, Py_ssize_t start, double* top, double* others) noexcept nogil:

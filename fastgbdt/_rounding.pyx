@@ -15,7 +15,7 @@ from libc.string cimport memcmp, memcpy, memset
 from fastgbdt._gradients cimport RUN, Gradients, fetch_later_run
 from fastgbdt._memory cimport Memory
 from fastgbdt._random cimport row_hash
-from fastgbdt._simd cimport add_pair, from_bits, magnitude_bits, nearest, pair
+from fastgbdt._simd cimport add_pair, bound_bits, from_bits, nearest, pair
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport NONE, Node, Sums
 
@@ -63,15 +63,6 @@ cdef inline int64_t magnitude_sum(const double* values, Py_ssize_t n, double sca
     for i in range(n):
         total += nearest(fabs(values[i]) * scale)
     return total
-
-
-cdef inline int64_t bound_bits(const double* values, Py_ssize_t n) noexcept nogil:
-    """The bits of the largest magnitude, rounded up to 20 of its digits: AVX2 has a maximum of 32 bits only."""
-    cdef int32_t largest = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        largest = max(largest, <int32_t>(<uint64_t>magnitude_bits(values[i]) >> 32))
-    return <int64_t>largest << 32 | 0xFFFFFFFFLL
 
 
 cdef inline void survey(Rounder rounder, const Run* run, int64_t* sums) noexcept nogil:

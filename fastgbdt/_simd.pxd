@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef extern from "_simd.h" nogil:
@@ -49,3 +49,12 @@ cdef inline int64_t largest_bits(const double* values, Py_ssize_t n) noexcept no
     for i in range(n):
         largest = max(largest, magnitude_bits(values[i]))
     return largest
+
+
+cdef inline int64_t bound_bits(const double* values, Py_ssize_t n) noexcept nogil:
+    """The bits of the largest magnitude, rounded up to 20 of its digits: AVX2 has a maximum of 32 bits only."""
+    cdef int32_t largest = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        largest = max(largest, <int32_t>(<uint64_t>magnitude_bits(values[i]) >> 32))
+    return <int64_t>largest << 32 | 0xFFFFFFFFLL

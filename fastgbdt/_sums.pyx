@@ -5,18 +5,22 @@ import numpy as np
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from fastgbdt._simd cimport add_pair, from_bits, largest_bits, nearest, pair
+from fastgbdt._gradients cimport RUN, Gradients
+from fastgbdt._simd cimport add_pair, add_quad, bound_bits, from_bits, largest_bits, nearest, pair, quad
 
 cdef enum:
     BLOCK = 16384
     LOW_BITS = 31
-    RUN = 128
     COPIES = 8  # of a few labels' sums, so that a run of one label need not take turns
-    PADDING = 8  # pairs between two threads' sums, so that they share no cache line
+    PADDING = 8  # labels between two threads' sums, so that they share no cache line
 
 
 cdef inline int useful_threads(Py_ssize_t n, int n_threads) noexcept nogil:
     return <int>max(1, min(n_threads, n // BLOCK))
+
+
+cdef inline int count_copies(Py_ssize_t n, Py_ssize_t n_labels) noexcept nogil:
+    return COPIES if COPIES * n_labels <= min(n, 1024) else 1
 
 
 def largest_magnitude(const double[::1] values, int n_threads):
@@ -37,7 +41,7 @@ def fixed_sums(
     """
     cdef Py_ssize_t block, n = values.shape[0]
     n_threads = useful_threads(n, n_threads)
-    cdef Py_ssize_t n_copies = COPIES if labels is not None and COPIES * n_labels <= min(n, 1024) else 1
+    cdef Py_ssize_t n_copies = count_copies(n, n_labels) if labels is not None else 1
     result = np.zeros((n_threads, n_copies * n_labels + PADDING, 2), np.int64)
     cdef int64_t[:, :, ::1] sums = result
     cdef bint labelled = labels is not None
@@ -50,6 +54,28 @@ def fixed_sums(
         else:
             add_all(&values[block * BLOCK], min(BLOCK, n - block * BLOCK), scale, &sums[threadid(), 0, 0])
     return result[:, :-PADDING].reshape(n_threads, n_labels, n_copies, 2).sum(axis=(0, 2))
+
+
+def derivative_sums(
+    Gradients source not None, const double[::1] scales, const int32_t[::1] labels, Py_ssize_t n_labels, int n_threads
+):
+    """The `fixed_sums` of the first output's gradients and hessians, shaped (n_labels, 2, 2), and a bound on each.
+
+    The sums mean nothing unless the scaled bounds lie within 2^31.
+    """
+    cdef Py_ssize_t run, n = source.n_rows
+    n_threads = useful_threads(4 * n, n_threads)
+    cdef int n_copies = count_copies(n, n_labels)
+    result = np.zeros((n_threads, n_copies * n_labels + PADDING, 4), np.int64)
+    cdef int64_t[:, :, ::1] sums = result
+    cdef bint labelled = labels is not None
+    for run in prange((n + RUN - 1) // RUN, nogil=True, num_threads=n_threads, schedule="static"):
+        add_derivatives(
+            source, run * RUN, &scales[0], &labels[run * RUN] if labelled else NULL, n_copies,
+            <quad*>&sums[threadid(), 0, 0], &sums[threadid(), n_copies * n_labels, 0],
+        )
+    bounds = result[:, -PADDING, :2].max(axis=0).view(np.float64)
+    return result[:, :-PADDING].reshape(n_threads, n_labels, n_copies, 2, 2).sum(axis=(0, 2)), bounds
 
 
 def take(const double[::1] values, const int32_t[::1] labels, int n_threads):
@@ -91,3 +117,21 @@ cdef void add_by_label(
         for i in range(size):
             add_pair(sums + places[i], (<pair*>words)[i])
         values, labels, n = values + RUN, labels + RUN, n - RUN
+
+
+cdef void add_derivatives(
+    Gradients source, Py_ssize_t start, const double* scales, const int32_t* labels, int n_copies, quad* sums,
+    int64_t* bounds,
+) noexcept nogil:
+    cdef double gradient[RUN]
+    cdef double hessian[RUN]
+    cdef int64_t words[4 * RUN]
+    cdef double gradient_scale = scales[0], hessian_scale = scales[1]
+    cdef Py_ssize_t i, n = min(RUN, source.n_rows - start)
+    source.fill(0, start, n, gradient, hessian)
+    bounds[0], bounds[1] = max(bounds[0], bound_bits(gradient, n)), max(bounds[1], bound_bits(hessian, n))
+    for i in range(n):
+        words[4 * i], words[4 * i + 1] = nearest(gradient[i] * gradient_scale), low_word(gradient[i] * gradient_scale)
+        words[4 * i + 2], words[4 * i + 3] = nearest(hessian[i] * hessian_scale), low_word(hessian[i] * hessian_scale)
+    for i in range(n):
+        add_quad(sums + (labels[i] * n_copies if labels else 0) + (i & (n_copies - 1)), (<quad*>words)[i])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastgbdt import _gradients, _sums, links
 from fastgbdt.losses import search
 from fastgbdt.losses.target import Floats, Labels, Target
+from fastgbdt.losses.totals import DerivativeTotals
 
 if TYPE_CHECKING:
     from fastgbdt.parallel.reducer import Reducer
@@ -127,13 +128,7 @@ class BoundLoss:
 
     def search_leaves(self, scores: Floats, output: int, leaves: Labels, n_nodes: int) -> Floats:
         """For each leaf, the constant to add to its rows' scores for ``output`` that minimises the loss."""
-        derivatives = self._derivatives_after(scores, output)
-
-        def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
-            gradient, hessian = derivatives(self.by_row(steps, leaves))
-            curvature = None if hessian is None else self.totals(hessian, leaves, n_nodes)
-            return self.totals(gradient, leaves, n_nodes), curvature
-
+        slopes = self._slopes(scores, output, n_nodes, leaves, None)
         return search.find_minima(slopes, n_nodes, *self._reaches(scores, output))
 
     def overshoots(self, scores: Floats, output: int, leaves: Labels, moves: Floats) -> list[int]:
@@ -147,17 +142,23 @@ class BoundLoss:
 
     def _search_along(self, scores: Floats, output: int, unit: Floats) -> float:
         """The best multiple, of either sign, of a direction whose largest entry is 1 in size."""
-        derivatives = self._derivatives_after(scores, output)
-        squares, terms = unit * unit, np.empty_like(unit)
+        slopes = self._slopes(scores, output, 1, None, unit)
+        return float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0])
 
-        def dot(first: Floats, second: Floats) -> Floats:
-            return self.totals(np.multiply(first, second, out=terms), None, 1)
+    def _slopes(
+        self, scores: Floats, output: int, n_steps: int, leaves: Labels | None, unit: Floats | None
+    ) -> search.Slopes:
+        """The loss's derivatives with respect to a step for each of the ``leaves``, or one along ``unit``."""
+        derivatives = self._derivatives_after(scores, output)
 
         def slopes(steps: Floats) -> tuple[Floats, Floats | None]:
-            gradient, hessian = derivatives(steps[0] * unit)
-            return dot(gradient, unit), None if hessian is None else dot(hessian, squares)
+            gradient, hessian = derivatives(steps[0] * unit if leaves is None else self.by_row(steps, leaves))
+            if unit is not None:
+                gradient, hessian = gradient * unit, None if hessian is None else hessian * unit**2
+            curvature = None if hessian is None else self.totals(hessian, leaves, n_steps)
+            return self.totals(gradient, leaves, n_steps), curvature
 
-        return float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0])
+        return slopes
 
     def _reaches(self, scores: Floats, output: int) -> tuple[float, float]:
         """How far a search looks at first, and at most."""
@@ -250,22 +251,25 @@ class BoundFormula(BoundLoss):
         residuals: Floats = self.y_of(output) - scores[output]
         return residuals
 
-    def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
-        return self._formula_after(self.y_of(output), scores[output], self.parameters[output])
+    def _alone(self, scores: Floats, output: int) -> tuple[Floats, Floats]:
+        """The target and score that give one output's derivatives by the formula, with the others held."""
+        return self.y_of(output), scores[output]
 
-    def _formula_after(self, y: Floats, score: Floats, parameter: float) -> search.Slopes:
-        # Only the one output is computed, so a search costs the same however many there are.
-        moved, gradient, hessian = np.empty((3, 1, len(score)))
-        source = _gradients.FormulaGradients(
-            y[None], self.weights, moved, True, self.formula, np.array([parameter])
+    def _slopes(
+        self, scores: Floats, output: int, n_steps: int, leaves: Labels | None, unit: Floats | None
+    ) -> search.Slopes:
+        y, score = self._alone(scores, output)
+        taken, parameters = np.zeros(n_steps), self.parameters[output : output + 1]
+        source = _gradients.MovedGradients(
+            y[None], self.weights, score[None], True, self.formula, parameters, taken, leaves, unit
         )
+        totals = DerivativeTotals(source, leaves, n_steps, self.reducer, self.n_threads)
 
-        def derivatives(moves: Floats) -> tuple[Floats, Floats | None]:
-            np.add(score, moves, out=moved[0])
-            source.write(0, gradient, hessian, self.n_threads)
-            return gradient[0], hessian[0]
+        def slopes(steps: Floats) -> tuple[Floats, Floats]:
+            taken[:] = steps
+            return totals.take()
 
-        return derivatives
+        return slopes
 
 
 def ratio(numerators: Floats, denominators: Floats) -> Floats:

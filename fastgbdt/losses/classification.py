@@ -108,10 +108,15 @@ class _BoundSoftmax(BoundFormula):
                 break
         return baseline
 
-    def _derivatives_after(self, scores: Floats, output: int) -> search.Slopes:
-        if len(scores) == 1:
-            return lambda moves: (np.zeros_like(moves), None)
+    def _alone(self, scores: Floats, output: int) -> tuple[Floats, Floats]:
         others = np.delete(scores, output, axis=0)
         top = others.max(axis=0)
         log_odds = scores[output] - top - _math.log(sum(_math.exp(score - top) for score in others))
-        return self._formula_after((self.y[0] == output).astype(np.float64), log_odds, 0.0)
+        return (self.y[0] == output).astype(np.float64), log_odds
+
+    def _slopes(
+        self, scores: Floats, output: int, n_steps: int, leaves: Labels | None, unit: Floats | None
+    ) -> search.Slopes:
+        if len(scores) == 1:
+            return lambda steps: (np.zeros_like(steps), None)
+        return super()._slopes(scores, output, n_steps, leaves, unit)

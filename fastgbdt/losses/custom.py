@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastgbdt import links
 from fastgbdt.losses import search
@@ -79,6 +80,8 @@ def _for_user(values: Floats) -> Floats:
 
 class _BoundCustom(BoundLoss):
     loss: CustomLoss
+    # Where `overshoots` looked last, and the derivatives there: usually the next round's.
+    ahead: tuple[Floats, tuple[Floats, Floats | None]] | None = None
 
     def _checked(self, answer: Any, what: str, shape: tuple[int, ...]) -> Floats:
         prefix = f"The {what} from loss={self.loss.name!r}"
@@ -96,6 +99,7 @@ class _BoundCustom(BoundLoss):
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats | None]:
         """The user's gradients and any hessians, unweighted and shaped (outputs, rows)."""
         assert self.loss.gradient_function is not None
+        self.ahead = None  # the user's function may fill the same arrays again
         raw_score = _for_user(scores)
         answer = self.loss.gradient_function(_for_user(self.y), raw_score)
         if not (isinstance(answer, tuple) and len(answer) == 2):
@@ -106,7 +110,8 @@ class _BoundCustom(BoundLoss):
         return gradients, hessians
 
     def fill_gradients(self, scores: Floats, gradients: Floats, hessians: Floats | None) -> None:
-        first, second = self.derivatives(scores)
+        ahead = self.ahead
+        first, second = ahead[1] if ahead and np.array_equal(ahead[0], scores) else self.derivatives(scores)
         weights = 1.0 if self.weights is None else self.weights
         np.multiply(first, weights, out=gradients)
         if hessians is not None:
@@ -190,10 +195,17 @@ class _BoundCustom(BoundLoss):
     def overshoots(self, scores: Floats, output: int, leaves: Labels, moves: Floats) -> list[int]:
         if self.loss.largest_move < math.inf:
             return []
+
+        def passes_minimum(share: float) -> NDArray[np.bool_]:
+            moved = scores.copy()
+            moved[output] += self.by_row(share * moves, leaves)
+            with np.errstate(over="ignore"):
+                self.ahead = moved, self.derivatives(moved)
+            slopes = self.totals(self.weigh(self.ahead[1][0][output]), leaves, len(moves))
+            return np.sign(slopes) * moves > 0
+
         # A move that passes the minimum before its halfway point ends further from it than it began.
-        slopes = self._derivatives_after(scores, output)(self.by_row(0.5 * moves, leaves))[0]
-        is_rising = np.sign(self.totals(slopes, leaves, len(moves))) * moves > 0
-        return list(map(int, np.flatnonzero(is_rising)))
+        return np.flatnonzero(passes_minimum(0.5)).tolist() if passes_minimum(1).any() else []
 
     def _reaches(self, scores: Floats, output: int) -> tuple[float, float]:
         # Scores may be on the scale of y or on a logarithmic one, where a long first stride would overflow.

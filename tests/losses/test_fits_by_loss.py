@@ -92,3 +92,24 @@ def test_gradient_steps_that_swing_about_warn():
     X = np.random.default_rng(0).normal(size=(500, 2))
     with pytest.warns(UserWarning, match="raised the training loss"):
         GBDTRegressor("poisson", step="gradient", **PLAIN).fit(X, 21 + np.tanh(X[:, 0]))
+
+
+def test_an_own_loss_is_called_once_a_round_and_may_reuse_its_arrays():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 3))
+    y = X[:, 0] * X[:, 1] + random.normal(size=500)
+    calls, gradient = [], np.empty(500)
+
+    def squared(y, raw_score):
+        calls.append(1)
+        return np.subtract(raw_score, y, out=gradient), np.ones(500)
+
+    def fit(loss, rounds):
+        calls.clear()
+        return GBDTRegressor(loss=loss, max_iter=rounds, early_stopping=False).fit(X, y).predict(X), len(
+            calls
+        )
+
+    (_, fewer), (predictions, more) = fit(squared, 10), fit(squared, 30)
+    assert more - fewer == 20
+    np.testing.assert_allclose(predictions, fit("squared_error", 30)[0], atol=1e-8)
