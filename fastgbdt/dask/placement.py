@@ -45,12 +45,14 @@ def place(client: Client, arguments: Mapping[str, Any], suffix: str, move_rows: 
     is_lazy, threads = not _is_on_cluster(collections["X"]), client.nthreads()
     if not threads:
         raise RuntimeError("The cluster has no workers. Call client.wait_for_workers first.")
+    # Arrays first. Dask returns a mixture grouped by kind, and old versions drop leading dataframes.
+    names = sorted(collections, key=lambda name: hasattr(collections[name], "divisions"))
     with _steering(list(collections.values()), threads) if is_lazy else contextlib.nullcontext():
         # Together, so that what they share is computed once: a second shuffle could order the rows otherwise.
-        persisted = client.persist(list(collections.values()))
+        persisted = client.persist([collections[name] for name in names])
     futures = {
         name: sorted(futures_of(each), key=lambda future: future.key[1])
-        for name, each in zip(collections, persisted, strict=True)
+        for name, each in zip(names, persisted, strict=True)
     }
     try:
         if len(set(map(len, futures.values()))) > 1:

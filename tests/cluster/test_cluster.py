@@ -246,6 +246,16 @@ def test_a_target_in_another_order_or_cut_elsewhere_is_refused(client):
     assert fit(GBDTRegressor(**SMALL), rows, backwards.values, client).n_iter_
 
 
+@pytest.mark.filterwarnings("ignore:Computing mixed collections")
+@pytest.mark.parametrize("in_frames", [("X", "sample_weight"), ("y", "offset")])
+def test_arrays_and_frames_in_turn_keep_their_roles(client, in_frames):
+    arguments = {"X": X, "y": y, "sample_weight": np.exp(y / 9), "offset": np.cos(y)}
+    collections = {name: lazy(array) for name, array in arguments.items()}
+    collections |= {name: dd.from_dask_array(collections[name]) for name in in_frames}
+    estimator = GBDTRegressor(**SMALL)
+    assert_same(fit(clone(estimator), client=client, **collections), estimator.fit(**arguments))
+
+
 def test_without_dask_the_error_says_what_to_install():
     code = "import sys; sys.modules['distributed'] = None; import fastgbdt.dask"
     assert (
