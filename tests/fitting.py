@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgbdt.bins.edges import find_binning
-from fastgbdt.bins.sources import open_source
+from fastgbdt.bins.sources import open_rows
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.training import Training
@@ -41,7 +41,7 @@ def edges_of(X, max_bins=255, weights=None):
     """Each column's thresholds, as a fit with the default seed finds them."""
     n = X.shape[1]
     schema = Schema((Column(),) * n, tuple(map(Feature, range(n))))
-    source = open_source(Table(X, *X.shape), None, 2)
+    source = open_rows(Table(X, *X.shape), None, 2)
     binning = find_binning(source, schema, weights, max_bins, 1, Settings().key(Purpose.BINNING), ALONE)
     return [part[:-1] for part in np.split(binning.edges, binning.edge_starts[1:-1])]
 

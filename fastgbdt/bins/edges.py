@@ -12,7 +12,7 @@ from fastgbdt.bins.sources import (
     Floats,
     Indices,
     Masses,
-    Source,
+    RowSource,
     Tally,
     join_few,
     starts_of,
@@ -50,7 +50,7 @@ class _Sample:
 
 
 def find_binning(
-    source: Source,
+    source: RowSource,
     schema: Schema,
     weights: Floats | None,
     max_bins: int,
@@ -113,7 +113,7 @@ def draw_positions(first_row: int, n_rows: int, share: float, key: int) -> Indic
 
 
 def _cut_batch(
-    source: Source, features: Indices, sample: _Sample, max_bins: int, reducer: Reducer
+    source: RowSource, features: Indices, sample: _Sample, max_bins: int, reducer: Reducer
 ) -> list[Floats]:
     """Shards divide the features among them, since merging and cutting costs as much as the whole sample."""
     tallies = source.tallies(features, sample.rows, sample.weights)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastgbdt import _binner, _census
 from fastgbdt._columns import Columns
+from fastgbdt.data.sparse import as_scipy
 from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.parallel.threads import map_in_threads
 
@@ -148,13 +149,8 @@ class SparseSource:
     sampled_values = 4 * SAMPLED_VALUES_PER_THREAD
 
     def __init__(self, table: Table, rows: Indices | None) -> None:
-        from scipy import sparse
-
-        given = table.values
-        assert isinstance(given, SparseMatrix)
-        starts = given.starts.astype(np.int32 if given.starts[-1] < 2**31 else np.int64)
-        layout = sparse.csr_array if given.by_row else sparse.csc_array
-        matrix = layout((given.data, given.indices, starts), shape=(table.n_rows, table.n_features))
+        assert isinstance(table.values, SparseMatrix)
+        matrix = as_scipy(table.values, (table.n_rows, table.n_features), table.values.data.dtype)
         self.matrix = (matrix if rows is None else matrix.tocsr()[rows]).tocsc()
         self.n_rows: int = self.matrix.shape[0]
         self.stored = np.diff(self.matrix.indptr).astype(np.int64)
@@ -202,10 +198,10 @@ class SparseSource:
             column[rows] = bins
 
 
-Source = DenseSource | SparseSource
+RowSource = DenseSource | SparseSource
 
 
-def open_source(table: Table, rows: Indices | None, n_threads: int) -> Source:
+def open_rows(table: Table, rows: Indices | None, n_threads: int) -> RowSource:
     """The given ``rows`` of a table, or with None, all of them."""
     if isinstance(table.values, SparseMatrix):
         return SparseSource(table, rows)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastgbdt import _storage
 from fastgbdt._tree import FEATURE
 from fastgbdt.bins.edges import Binning
-from fastgbdt.bins.sources import Indices, Source, SparseSource, starts_of
+from fastgbdt.bins.sources import Indices, RowSource, SparseSource, starts_of
 from fastgbdt.data.space import Space
 
 NONE = -1
@@ -52,7 +52,9 @@ def round_up_cells(n_cells: Any) -> Any:
     return -(-n_cells // CELL_MULTIPLE) * CELL_MULTIPLE
 
 
-def bin_table(source: Source, binning: Binning, space: Space, n_threads: int, *, bundle: bool) -> BinnedTable:
+def bin_table(
+    source: RowSource, binning: Binning, space: Space, n_threads: int, *, bundle: bool
+) -> BinnedTable:
     features = _describe_features(binning)
     dense = np.flatnonzero(binning.may_split & source.is_dense).astype(np.int32)
     is_short = features["n_bins"][dense].max(initial=0) > 255
@@ -120,7 +122,7 @@ def _bundle_columns(
     return bundles
 
 
-def _sparse_entries(source: Source, binning: Binning) -> Entries:
+def _sparse_entries(source: RowSource, binning: Binning) -> Entries:
     is_sparse = binning.may_split & ~source.is_dense
     starts = starts_of(source.stored * is_sparse)
     entries = Entries(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.uint16))

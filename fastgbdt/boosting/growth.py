@@ -70,12 +70,11 @@ class TreeGrower:
     ) -> None:
         self.shard, self.settings = shard, settings
         loss, weights = shard.loss.loss, shard.loss.weights
-        n_rows = shard.loss.n_all_rows
         self.is_newton = settings.step == "newton" and loss.has_curvature
         # Without hessians, the tree is a least-squares fit: a row's hessian is its weight.
         self.gradients = shard.loss.gradients(shard.scores, self.is_newton and not loss.unit_hessian)
         self.sampler = Sampler(shard, settings) if settings.subsample < 1 else None
-        self.is_small = n_rows <= FEW_ROWS
+        self.is_small = shard.loss.n_all_rows <= FEW_ROWS
         self.joint_trees = 1 if self.sampler or self.is_small else min(loss.n_outputs, JOINT_TREES)
         # Whether a tree moves all the gradients in a leaf by its value, and enough rows make that of use.
         self.is_additive = (
@@ -85,18 +84,6 @@ class TreeGrower:
         self.wide_words = _carry_over(extras, WIDE_WORDS, np.zeros(loss.n_outputs, bool))
         self.narrow_bounds = _carry_over(extras, NARROW_BOUNDS, np.zeros((loss.n_outputs, 2)))
         self.least_hessian = self._least_hessian()
-        limits = Limits(
-            settings.l1_regularization,
-            settings.l2_regularization,
-            self.least_hessian,
-            min(settings.min_samples_leaf, 2**31),
-            min(settings.max_depth or 2**31, 2**31),
-            count_nodes(replace(settings, max_leaf_nodes=None), n_rows) > shard.partition.most_nodes,
-            self.gradients.has_hessians or weights is not None or self.sampler is not None,
-            _count_spare_slots(shard),
-            self.joint_trees,
-            settings.learning_rate * self._gains_by_forecast(constraints),
-        )
         chooser = FeatureChooser(
             constraints.columns, settings.max_features, constraints.most_columns, constraints.groups
         )
@@ -107,13 +94,29 @@ class TreeGrower:
             self.gradients,
             weights,
             self.narrow_bounds,
-            limits,
+            self._limits(constraints),
             chooser,
             constraints.signs,
         )
 
     def extras(self) -> dict[str, NDArray[Any]]:
         return {WIDE_WORDS: self.wide_words.copy(), NARROW_BOUNDS: self.narrow_bounds.copy()}
+
+    def _limits(self, constraints: Constraints) -> Limits:
+        shard, settings = self.shard, self.settings
+        most_by_depth = count_nodes(replace(settings, max_leaf_nodes=None), shard.loss.n_all_rows)
+        return Limits(
+            settings.l1_regularization,
+            settings.l2_regularization,
+            self.least_hessian,
+            min(settings.min_samples_leaf, 2**31),
+            min(settings.max_depth or 2**31, 2**31),
+            most_by_depth > shard.partition.most_nodes,
+            self.gradients.has_hessians or shard.loss.weights is not None or self.sampler is not None,
+            _count_spare_slots(shard),
+            self.joint_trees,
+            settings.learning_rate * self._gains_by_forecast(constraints),
+        )
 
     def _least_hessian(self) -> float:
         if self.settings.min_child_weight is not None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastgbdt._team import Team
 from fastgbdt.bins.edges import find_binning
-from fastgbdt.bins.sources import open_source
+from fastgbdt.bins.sources import open_rows
 from fastgbdt.bins.table import bin_table
 from fastgbdt.boosting.assembly import ForestBuilder
 from fastgbdt.boosting.constraints import read_constraints
@@ -61,7 +61,7 @@ class Training:
         self.history: dict[str, list[float]] = {}  # filled by callbacks, and kept in the model
         self.constraints = read_constraints(settings, start.schema, loss)
 
-        source = open_source(training.table, training.rows, n_threads)
+        source = open_rows(training.table, training.rows, n_threads)
         binning = find_binning(
             source,
             start.schema,
@@ -75,7 +75,7 @@ class Training:
         space = Space(settings.memory_limit)
 
         def make_shard(part: Part) -> Shard:
-            rows = source if part is training else open_source(part.table, part.rows, n_threads)
+            rows = source if part is training else open_rows(part.table, part.rows, n_threads)
             binned = bin_table(rows, binning, space, n_threads, bundle=part is training)
             return Shard(binned, part.loss, first_scores(part, start, n_threads), most_nodes, team)
 

@@ -34,7 +34,9 @@ def as_scipy(matrix: SparseMatrix, shape: tuple[int, int], dtype: DTypeLike = np
     from scipy import sparse
 
     layout = sparse.csr_array if matrix.by_row else sparse.csc_array
-    return layout((matrix.data.astype(dtype, copy=False), matrix.indices, matrix.starts), shape=shape)
+    # SciPy would widen the indices to match the starts.
+    starts = matrix.starts.astype(np.int32 if matrix.starts[-1] < 2**31 else np.int64)
+    return layout((matrix.data.astype(dtype, copy=False), matrix.indices, starts), shape=shape)
 
 
 def dense_column(matrix: SparseMatrix, n_rows: int, position: int) -> NDArray[Any]:
