@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t
 
+from fastgbdt._platform cimport prefetch
 from fastgbdt._rounding cimport COUNT_BITS, COUNTED, MOST_ROWS_IN_CELL, NARROW, NARROW_GRADIENT_SHIFT, WIDE, Layout
 from fastgbdt._simd cimport (
     LANES,
@@ -52,8 +53,10 @@ cdef inline void unpack_as(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, 
     cdef int64_t hessian_mask = (1LL << (NARROW_GRADIENT_SHIFT - COUNT_BITS)) - 1
     cdef f64v gradient = splat(0), hessian = splat(0), count = splat(0)
     cdef i64v word, second, zero = lane_bits(splat(0)), word_carry = zero, second_carry = zero
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, n_planes = 2 if layout == COUNTED else 3
     for i in range(n):
+        prefetch(out + n_planes * (n + i))  # where the next feature's sums go
+        prefetch(out + n_planes * (n + i) + n_planes - 1)
         if layout == WIDE:
             word, second = even_lanes(cells[2 * i], cells[2 * i + 1]), odd_lanes(cells[2 * i], cells[2 * i + 1])
             cells[2 * i], cells[2 * i + 1] = zero, zero
@@ -73,7 +76,7 @@ cdef inline void unpack_as(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, 
         )
         if layout != COUNTED:
             extend(out + n + i, as_doubles(second, 0), &hessian, fill)
-        extend(out + (1 + (layout != COUNTED)) * n + i, as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0), &count, fill)
+        extend(out + (n_planes - 1) * n + i, as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0), &count, fill)
 
 
 cdef inline void unpack_with(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:

@@ -16,6 +16,9 @@ static inline double from_bits(int64_t bits) { double x; memcpy(&x, &bits, 8); r
 #else
 #define LANES 2
 #endif
+#if LANES >= 4
+#include <immintrin.h>
+#endif
 typedef double f64v __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef int64_t i64v __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef uint64_t u64v __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
@@ -44,10 +47,13 @@ static inline f64v splat(double x) { f64v zero = {0}; return x - zero; }
 #define odd_lanes(a, b) SHUFFLE(a, b, 1, 3, 5, 7, 9, 11, 13, 15)
 #elif LANES == 4
 #define lane_numbers() ((i64v){0, 1, 2, 3})
-#define ADD_EARLIER_LANES(v) (v += SHUFFLE(ZEROS(v), v, 0, 4, 2, 6), v + SHUFFLE(ZEROS(v), v, 0, 1, 5, 5))
-#define last_lane(v) SHUFFLE(v, v, 3, 3, 3, 3)
-#define even_lanes(a, b) SHUFFLE(a, b, 0, 2, 4, 6)
-#define odd_lanes(a, b) SHUFFLE(a, b, 1, 3, 5, 7)
+/* Whole halves move, and lanes within a half: on Zen, a general shuffle is several times slower. */
+#define HALVES(a, b, which) ((__typeof__(a))_mm256_permute2f128_pd((__m256d)(a), (__m256d)(b), which))
+#define ODD_TWICE(v) ((__typeof__(v))_mm256_permute_pd((__m256d)(v), 15))
+#define ADD_EARLIER_LANES(v) (v += SHUFFLE(ZEROS(v), v, 0, 4, 2, 6), v + HALVES(ODD_TWICE(v), v, 0x08))
+#define last_lane(v) HALVES(ODD_TWICE(v), v, 0x11)
+#define even_lanes(a, b) SHUFFLE(HALVES(a, b, 0x20), HALVES(a, b, 0x31), 0, 4, 2, 6)
+#define odd_lanes(a, b) SHUFFLE(HALVES(a, b, 0x20), HALVES(a, b, 0x31), 1, 5, 3, 7)
 #else
 #define lane_numbers() ((i64v){0, 1})
 #define ADD_EARLIER_LANES(v) (v + SHUFFLE(ZEROS(v), v, 0, 2))
@@ -80,9 +86,6 @@ typedef struct { pair first, second; } quad;
 static inline f64v running_sum(f64v v) { return ADD_EARLIER_LANES(v); }
 static inline i64v running_total(i64v v) { return ADD_EARLIER_LANES(v); }
 static inline f64v choose(i64v mask, f64v a, f64v b) { return lane_doubles((mask & lane_bits(a)) | (~mask & lane_bits(b))); }
-#if LANES >= 4
-#include <immintrin.h>
-#endif
 #if LANES == 8
 #define any_lane(mask) (_mm512_test_epi64_mask((__m512i)(mask), (__m512i)(mask)) != 0)
 #define lane_max(a, b) ((f64v)_mm512_max_pd(a, b))
