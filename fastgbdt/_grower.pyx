@@ -12,7 +12,7 @@ from fastgbdt._chooser cimport FeatureChooser
 from fastgbdt._forecast cimport Forecast
 from fastgbdt._frontier cimport Frontier
 from fastgbdt._gradients cimport Gradients
-from fastgbdt._histogram cimport HistogramBuilder
+from fastgbdt._histogram cimport HistogramBuilder, upcoming_cell
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
 from fastgbdt._rounding cimport (
@@ -386,7 +386,7 @@ cdef class Grower:
             if build:
                 self.builder.finish_column(strip, index, thread)
             for member in range(column.first_member, column.first_member + column.n_members * search):
-                self.search(self.builder.members[member], thread)
+                self.search(self.builder.members[member], upcoming_cell(self.builder, described, member), thread)
 
     cdef inline bint retire(self, int number) noexcept nogil:
         """If the parent stores too few rows of a sparse feature to split on it, pass that on to the children."""
@@ -397,7 +397,7 @@ cdef class Grower:
         self.histograms[0][last] = 0
         return True
 
-    cdef inline void search(self, int number, int thread) noexcept nogil:
+    cdef inline void search(self, int number, Py_ssize_t upcoming, int thread) noexcept nogil:
         cdef const Feature* feature = &self.builder.features[number]
         cdef int side, n_planes = self.builder.n_planes
         cdef Py_ssize_t start = feature.first_cell * n_planes, size = feature.n_cells * n_planes
@@ -418,8 +418,8 @@ cdef class Grower:
                 restore_zero_bin(feature, cells, n_planes, &node.sums, self.restored + thread * self.restored_size)
                 cells = self.restored + thread * self.restored_size
             search_feature(
-                node, &self.rules, feature, number, self.signs[number], cells, n_planes,
-                &self.findings[thread].best[side],
+                node, &self.rules, feature, number, self.signs[number], cells, self.histograms[side] + upcoming * n_planes,
+                n_planes, &self.findings[thread].best[side],
             )
 
     cdef void settle(self) noexcept nogil:

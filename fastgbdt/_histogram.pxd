@@ -49,3 +49,9 @@ cdef class HistogramBuilder:
     ) noexcept nogil
     cdef void add_block(self, const Strip* strip, int32_t* rows, Py_ssize_t n, int thread) noexcept nogil
     cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil
+
+
+cdef inline Py_ssize_t upcoming_cell(HistogramBuilder builder, const Strip* strip, int member) noexcept nogil:
+    """Where the sums of the strip's next feature start, to prefetch. Another strip's are in another thread's use."""
+    cdef const Column* last = &builder.columns[strip.first_column + strip.n_columns - 1]
+    return builder.features[builder.members[min(member + 1, last.first_member + last.n_members - 1)]].first_cell

@@ -70,16 +70,18 @@ cdef void unbundle(
 
 
 cdef void empty_cells(
-    HistogramBuilder builder, const Column* column, Layout layout, int64_t* cells, double* out, bint is_empty
+    HistogramBuilder builder, const Strip* strip, const Column* column, Layout layout, int64_t* cells, double* out,
+    bint is_empty,
 ) noexcept nogil:
     """Move a column's packed cells into its features' running sums."""
     cdef double by_code[3 * 256]
     cdef Fill first = ONLY if builder.n_rows <= MOST_ROWS_IN_CELL else FIRST
+    cdef const double* upcoming = out + upcoming_cell(builder, strip, column.first_member) * builder.n_planes
     if column.n_members == 1:
         out += builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
-        unpack(layout, first if is_empty else LATER, cells, column.n_cells, out)
+        unpack(layout, first if is_empty else LATER, cells, column.n_cells, out, upcoming)
     else:
-        unpack(layout, first, cells, column.n_cells, by_code)
+        unpack(layout, first, cells, column.n_cells, by_code, by_code)
         unbundle(builder, column, by_code, out, is_empty)
 
 
@@ -291,13 +293,14 @@ cdef class HistogramBuilder:
         cdef Layout layout = self.packings.layout
         load[0] = FLUSHED
         if self.n_packings == 1:
-            empty_cells(self, described, layout, packed + described.first_cell * words_in(layout), out, is_empty)
+            packed += described.first_cell * words_in(layout)
+            empty_cells(self, strip, described, layout, packed, out, is_empty)
             return
         cdef int64_t* joint = self.joint + thread * self.joint_size + described.first_cell * JOINT_WORDS
         cdef Py_ssize_t i, lane = 0
         for i in range(self.n_packings):
             layout = self.packings[i].layout
             copy_words(packed, words_in(layout), joint + lane, JOINT_WORDS, layout, described.n_cells)
-            empty_cells(self, described, layout, packed, out + i * self.size, is_empty)
+            empty_cells(self, strip, described, layout, packed, out + i * self.size, is_empty)
             lane += words_in(layout)
         memset(joint, 0, described.n_cells * JOINT_WORDS * sizeof(int64_t))

@@ -47,16 +47,18 @@ cdef inline i64v extend_words(i64v words, i64v* carry) noexcept nogil:
     return words
 
 
-cdef inline void unpack_as(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
-    """Empty `n` vectors of packed cells into planes of running sums."""
+cdef inline void unpack_as(
+    Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out, const f64v* upcoming
+) noexcept nogil:
+    """Empty `n` vectors of packed cells into planes of running sums, and prefetch the next feature's."""
     cdef int shift = NARROW_GRADIENT_SHIFT if layout == NARROW else COUNT_BITS
     cdef int64_t hessian_mask = (1LL << (NARROW_GRADIENT_SHIFT - COUNT_BITS)) - 1
     cdef f64v gradient = splat(0), hessian = splat(0), count = splat(0)
     cdef i64v word, second, zero = lane_bits(splat(0)), word_carry = zero, second_carry = zero
     cdef Py_ssize_t i, n_planes = 2 if layout == COUNTED else 3
     for i in range(n):
-        prefetch(out + n_planes * (n + i))  # where the next feature's sums go
-        prefetch(out + n_planes * (n + i) + n_planes - 1)
+        prefetch(upcoming + n_planes * i)
+        prefetch(upcoming + n_planes * i + n_planes - 1)
         if layout == WIDE:
             word, second = even_lanes(cells[2 * i], cells[2 * i + 1]), odd_lanes(cells[2 * i], cells[2 * i + 1])
             cells[2 * i], cells[2 * i + 1] = zero, zero
@@ -79,20 +81,24 @@ cdef inline void unpack_as(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, 
         extend(out + (n_planes - 1) * n + i, as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0), &count, fill)
 
 
-cdef inline void unpack_with(Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out) noexcept nogil:
+cdef inline void unpack_with(
+    Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out, const f64v* upcoming
+) noexcept nogil:
     if fill == ONLY:
-        unpack_as(layout, ONLY, cells, n, out)
+        unpack_as(layout, ONLY, cells, n, out, upcoming)
     else:
-        unpack_as(layout, FIRST if fill == FIRST else LATER, cells, n, out)
+        unpack_as(layout, FIRST if fill == FIRST else LATER, cells, n, out, upcoming)
 
 
-cdef inline void unpack(Layout layout, Fill fill, int64_t* cells, Py_ssize_t n_cells, double* out) noexcept nogil:
+cdef inline void unpack(
+    Layout layout, Fill fill, int64_t* cells, Py_ssize_t n_cells, double* out, const double* upcoming
+) noexcept nogil:
     if layout == COUNTED:
-        unpack_with(COUNTED, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+        unpack_with(COUNTED, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
     elif layout == NARROW:
-        unpack_with(NARROW, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+        unpack_with(NARROW, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
     else:
-        unpack_with(WIDE, fill, <i64v*>cells, n_cells // LANES, <f64v*>out)
+        unpack_with(WIDE, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
 
 
 cdef inline void restore_zero_bin(

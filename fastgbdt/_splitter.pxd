@@ -22,6 +22,7 @@ cdef void search_feature(
     int number,
     int sign,
     const double* cells,
+    const double* upcoming,
     int n_planes,
     Split* best,
 ) noexcept nogil

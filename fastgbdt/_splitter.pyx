@@ -49,6 +49,7 @@ cdef struct Candidates:
     const double* count
     Py_ssize_t n_cells
     Sums extra
+    const double* upcoming  # sums to prefetch
 
 
 cdef struct Screen:
@@ -258,8 +259,8 @@ cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, i
     cdef Py_ssize_t i, start = 0, stop, n = bins.n_cells // LANES
     while start < n:
         stop = min(start + STRETCH, n)
-        for i in range(3 * STRETCH * LANES // 8):  # the next feature's sums
-            prefetch(bins.count + bins.n_cells + 3 * LANES * start + 8 * i)
+        for i in range(3 * STRETCH * LANES // 8):
+            prefetch(bins.upcoming + 3 * LANES * start + 8 * i)
         if may_reach(bins, start, stop, node, rules, &screen, bar):
             best = max(best, best_gain(bins, start, stop, node, rules, sign))
             bar = bar_for(max(gain, best), &screen, node, rules)
@@ -278,7 +279,7 @@ cdef bint is_better(const Split* split, const Split* best) noexcept nogil:
 cdef inline Candidates candidates_in(const double* cells, Py_ssize_t n_cells, int n_planes) noexcept nogil:
     cdef Candidates bins
     bins.gradient, bins.hessian, bins.count = cells, cells + n_cells, cells + (n_planes - 1) * n_cells
-    bins.n_cells = n_cells
+    bins.n_cells, bins.upcoming = n_cells, cells
     bins.extra = Sums(-0.0, -0.0, -0.0)  # adding this changes nothing, so the compiler drops it
     return bins
 
@@ -392,6 +393,7 @@ cdef void search_feature(
     int number,
     int sign,
     const double* cells,
+    const double* upcoming,
     int n_planes,
     Split* best,
 ) noexcept nogil:
@@ -401,6 +403,7 @@ cdef void search_feature(
         search_categories(&bins, node, rules, feature.n_bins, number, best)
         return
     cdef Sums missing = sums_in(&bins, feature.n_bins)
+    bins.upcoming = upcoming
     if improve(&bins, node, rules, number, sign, best) and missing.count > 0:
         best.missing_left = False
     if missing.count > 0:
