@@ -23,6 +23,7 @@ from fastgbdt.parallel.reducer import run_shards
 SIZES = {12: 0.1, 150: 0.3, 1500: 0.3, 5000: 0.2, 20_000: 0.1}
 N_QUICK = 2 * len(TASKS)  # seeds that `make test` tries: each loss on threads, and in shards
 N_CHECKED = 600  # enough rows for the batch kernel, and for more than one of its blocks
+LOG_LINKED = ("poisson", "gamma", "tweedie")
 
 # Each is set with a chance of a third, to one of its values.
 OPTIONS = {
@@ -125,7 +126,7 @@ def _draw_arguments(random, name, signal):
         weights = random.lognormal(0, _pick(random, [0.3, 3]), n_rows) * _pick(random, [1e-6, 1, 1e6])
         weights[9:][random.random(n_rows - 9) < 0.1] = 0
         arguments["sample_weight"] = weights
-    if name in ("poisson", "gamma", "tweedie") and random.random() < 0.4:
+    if name in LOG_LINKED and random.random() < 0.4:
         arguments["exposure"] = random.uniform(0.1, 2, n_rows)
     elif name != "multiclass" and random.random() < 0.2:
         arguments["offset"] = random.normal(size=n_rows)
@@ -134,6 +135,8 @@ def _draw_arguments(random, name, signal):
 
 def _draw_parameters(random, name, frame):
     parameters = {key: _pick(random, values) for key, values in OPTIONS.items() if random.random() < 1 / 3}
+    if parameters.get("step") == "gradient" and name in LOG_LINKED and "learning_rate" in parameters:
+        parameters["learning_rate"] = 0.01  # their gradients are unbounded, and divergence is refused
     n_columns = frame.shape[1]
     if name != "multiclass" and random.random() < 0.4:
         is_ordered = [label.split()[0] in (*NUMBERS, "when", "wait") for label in frame]
