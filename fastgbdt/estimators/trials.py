@@ -120,7 +120,7 @@ class Trials:
             if self._is_past(end):
                 break
         history = {name: _mean_curve([each[name] for each in histories]) for name in histories[0]}
-        watched = np.fmax(history["validation_score"][self.first_round :], -np.inf)
+        watched = _judge([each["validation_score"][self.first_round :] for each in histories])
         best_round = int(watched.argmax()) if watched.max() > -np.inf else len(watched) - 1
         return Trial(
             values | {"tol": stopping.tol},
@@ -132,6 +132,20 @@ class Trials:
             training.start.schema,
             optimism / len(histories),
         )
+
+
+def _judge(curves: list[list[float]]) -> Floats:
+    """The folds' mean score, taking one that has stopped to fall on at the pace that it had since its best.
+
+    If it stayed level instead, the one fold that improves for longest would set the rounds.
+    """
+    length, extended = max(map(len, curves)), []
+    for curve in curves:
+        best = int(np.fmax(curve, -np.inf).argmax())
+        slope = (curve[-1] - curve[best]) / max(len(curve) - 1 - best, 1)
+        extended.append(curve + [curve[-1] + slope * (step + 1) for step in range(length - len(curve))])
+    judged: Floats = np.fmax(_mean_curve(extended), -np.inf)
+    return judged
 
 
 def _mean_curve(curves: list[list[float]]) -> Floats:

@@ -19,7 +19,7 @@ from fastgbdt import GBDTClassifier, GBDTRegressor, load
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.settings import Settings
 from fastgbdt.callbacks import Callback, Checkpoint
-from fastgbdt.estimators import procedure
+from fastgbdt.estimators import procedure, trials
 from fastgbdt.estimators.defaults import PLAIN
 from fastgbdt.estimators.holdout import draw_folds
 from fastgbdt.losses import Target
@@ -81,6 +81,13 @@ def test_clean_data_gets_larger_trees_than_noisy_data():
     noise = np.random.default_rng(0).normal(size=4000)
     clean, noisy = (GBDTRegressor().fit(rows, t) for t in (np.sin(4 * rows.prod(axis=1)), rows[:, 0] + noise))
     assert clean.max_leaf_nodes_ > 3 * noisy.max_leaf_nodes_
+
+
+def test_one_fold_that_improves_for_longest_does_not_set_the_rounds():
+    stalled = [-1.0, -0.5, -0.4, -0.42, -0.44]
+    lucky = [-1.0, -0.5, *np.linspace(-0.4, -0.3, 40)]
+    assert trials._judge([stalled, stalled, lucky]).argmax() == 2
+    assert trials._judge([stalled[:3], lucky]).argmax() == len(lucky) - 1  # cut short, it has not stalled
 
 
 def test_validation_rows_watch_the_final_fit_and_are_not_trained_on():
