@@ -15,6 +15,7 @@ BENCH_VENV := .venv-bench
 DIST_VENV := .venv-dist
 BIN := $(VENV)/bin
 CHECKED := build/checked
+PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 # The package is installed in place, so only these call for a new build.
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard fastgbdt/*.pyx fastgbdt/*.pxd fastgbdt/*.h)
@@ -49,14 +50,14 @@ lint: $(VENV)/installed-test
 	$(BIN)/lint-imports
 
 test-plain: $(VENV)/installed-test
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
 
 # PYTHONSAFEPATH keeps the build in the working folder from hiding the checked one, in child processes too.
 test-checked test-undefined: $(VENV)/installed-test
 	$(BUILD_VARIABLES) FASTGBDT_CHECKED=1 \
 		$(BIN)/python setup.py -q build --build-base $(CHECKED) --build-lib $(CHECKED)/lib
 	$(SANITIZER) FASTGBDT_CHECKED=1 PYTHONSAFEPATH=1 PYTHONPATH="$(CURDIR)/$(CHECKED)/lib" \
-		$(BIN)/python -m pytest -q --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS)) $(ARGS)
+		$(PYTEST) --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS)) $(ARGS)
 
 test-full: test test-hardening test-undefined
 

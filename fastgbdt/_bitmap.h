@@ -6,7 +6,7 @@
 #if LANES == 8 && defined(__AVX512VBMI2__)
 #define BITMAP_SHARE 47
 #define HAS_COMPRESS 1
-#define store_8_rows(out, places, first, skip) ((void)0)
+#define store_8_rows(out, places, first, skip) ((void)(skip))
 #define LOOK_UP_128(table, codes) _mm512_permutex2var_epi8(_mm512_loadu_si512(table), codes, _mm512_loadu_si512((table) + 64))
 static inline __m512i look_up_256(const uint8_t *t, __m512i c) { return _mm512_mask_blend_epi8(_mm512_movepi8_mask(c), LOOK_UP_128(t, c), LOOK_UP_128(t + 128, c)); }
 #define rows_flagged(rows, codes, flags) _mm512_mask_test_epi8_mask(rows, look_up_256(flags, _mm512_maskz_loadu_epi8(rows, codes)), _mm512_set1_epi8(1))
@@ -36,10 +36,10 @@ static inline uint64_t flagged_32(__m256i c, const uint8_t *t) { return (uint32_
 #define fill_rows(out, rows, value) (FILL_32(out, rows, value), FILL_32((out) + 32, (rows) >> 32, value))
 #else
 #define BITMAP_SHARE 0 /* only lists are used */
-#define rows_flagged(rows, codes, flags) (rows)
+#define rows_flagged(rows, codes, flags) ((void)(codes), rows)
 #define count_rows(rows) 0
-#define store_8_rows(out, places, first, skip) ((void)0)
-#define fill_rows(out, rows, value) ((void)0)
+#define store_8_rows(out, places, first, skip) ((void)(skip))
+#define fill_rows(out, rows, value) ((void)(rows), (void)(value))
 #endif
 #endif
 #endif

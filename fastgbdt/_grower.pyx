@@ -418,8 +418,8 @@ cdef class Grower:
                 restore_zero_bin(feature, cells, n_planes, &node.sums, self.restored + thread * self.restored_size)
                 cells = self.restored + thread * self.restored_size
             search_feature(
-                node, &self.rules, feature, number, self.signs[number], cells, self.histograms[side] + upcoming * n_planes,
-                n_planes, &self.findings[thread].best[side],
+                node, &self.rules, feature, number, self.signs[number], cells,
+                self.histograms[side] + upcoming * n_planes, n_planes, &self.findings[thread].best[side],
             )
 
     cdef void settle(self) noexcept nogil:
