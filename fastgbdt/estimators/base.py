@@ -133,13 +133,14 @@ class BaseGBDT(Parameters, FittedGBDT):
             self, data, validation, loss, classes, start, init_model is None, resumes, watchers, started,
             count_threads(values.pop("n_jobs")), reducer, progress,
         )  # fmt: skip
-        return procedure.run(values)
+        return procedure.run(values)._replace(has_offset=data.target.offset is not None)
 
     def _record(self, outcome: Outcome) -> None:
         model = outcome.model
         self._adopt(
             model,
             do_early_stopping_=outcome.tol is not None,
+            _had_offset=outcome.has_offset,
             tol_=outcome.tol,
             min_child_weight_=outcome.least_hessian,
             **{f"{name}_": np.array(model.extras.get(name, ())) for name in HISTORIES},

@@ -44,6 +44,7 @@ class Outcome(NamedTuple):
     model: Model  # whose parameters are those that were used
     tol: float | None  # None if nothing was scored
     least_hessian: float
+    has_offset: bool = False  # or exposure
 
 
 class Refit(Training):

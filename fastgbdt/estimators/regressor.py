@@ -1,5 +1,6 @@
 """The estimator for numeric targets."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from statistics import fmean
 from typing import Any, ClassVar
@@ -37,6 +38,7 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
     # fmt: on
 
     _default_metric = "r2"
+    _had_offset = False
     _fitted_attributes: ClassVar[dict[str, str]] = {
         "huber_delta_": "The value of huber_delta that was used, or None under another loss."
     }
@@ -57,6 +59,12 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
         inputs = Inputs(X, y, sample_weight, exposure, offset).opened(self._model, None)
         X, y, sample_weight, exposure, offset = inputs[:5]
         check_order(X, y=y, sample_weight=sample_weight)
+        if self._had_offset and offset is None and exposure is None:
+            warnings.warn(
+                "fit had an exposure or an offset, and score has neither, so it takes y for a rate. "
+                "Pass it, or exposure=1 for a rate. Cross-validation passes it only under metadata routing.",
+                stacklevel=2,
+            )
         predictions = self.predict(X, offset=offset, exposure=exposure)
         levels = self._model.loss_parameters.get("quantile")
         if not isinstance(levels, list):

@@ -12,6 +12,9 @@ def test_score_takes_the_exposure_that_fit_did():
     expected = r2_score(y, regressor.predict(X) * exposure)
     assert regressor.score(X, y, exposure=exposure) == pytest.approx(expected)
     assert regressor.score(X, y, offset=np.log(exposure)) == pytest.approx(expected)
+    with pytest.warns(UserWarning, match="fit had an exposure"):
+        bare = regressor.score(X, y)
+    assert regressor.score(X, y, exposure=1) == bare
 
 
 @pytest.mark.parametrize("levels", [[0.3], [0.2, 0.7]])
