@@ -4,7 +4,7 @@ cimport cython
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastgbdt._cells cimport Column, Strip
@@ -15,6 +15,7 @@ from fastgbdt._gradients cimport Gradients
 from fastgbdt._histogram cimport HistogramBuilder, upcoming_cell
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition
+from fastgbdt._random cimport mix
 from fastgbdt._rounding cimport (
     COUNTED,
     JOINT_WORDS,
@@ -109,6 +110,7 @@ cdef class Grower:
     cdef Py_ssize_t examined[2]
     cdef double* histograms[2]
     cdef bint searched[2]
+    cdef uint64_t threshold_keys[2]
     cdef double changes[2]
     cdef double least_clarity, work
     cdef bint is_finite
@@ -120,7 +122,7 @@ cdef class Grower:
     ):
         self.team, self.partition, self.chooser, self.signs = partition.team, partition, chooser, signs
         self.most_nodes, self.max_depth, self.gradients = partition.most_nodes, limits.max_depth, gradients
-        self.given_rules = Rules(limits.l1, limits.l2, limits.least_hessian, limits.least_count)
+        self.given_rules = Rules(limits.l1, limits.l2, limits.least_hessian, limits.least_count, limits.most_thresholds)
         self.most_planned = min(limits.joint_trees, JOINT_WORDS)
         self.rounder = Rounder(self.team, partition.n_rows, bounds, weights, self.most_nodes)
         self.builder = HistogramBuilder(tiling, partition, 3 if limits.has_hessians else 2, self.most_planned)
@@ -279,6 +281,7 @@ cdef class Grower:
             min(self.given_rules.l2 * scales.hessian, 1e150),
             max(self.given_rules.least_hessian * scales.hessian, 1.0),
             self.given_rules.least_count,
+            self.given_rules.most_thresholds,
         )
 
     cdef void add_node(self, Py_ssize_t parent, Sums sums) noexcept nogil:
@@ -361,6 +364,7 @@ cdef class Grower:
         node.split.gain = 0 if self.packing.layout == NARROW else error / (node.sums.hessian + self.rules.l2)
         for thread in range(self.team.n_threads):
             self.findings[thread].best[side] = node.split
+        self.threshold_keys[side] = mix(~self.packing.key, self.examined[side])
         if not self.chooser.allows_all:
             self.chooser.choose(self.nodes, self.examined[side], self.packing.key, self.allowed[side])
 
@@ -418,7 +422,7 @@ cdef class Grower:
                 restore_zero_bin(feature, cells, n_planes, &node.sums, self.restored + thread * self.restored_size)
                 cells = self.restored + thread * self.restored_size
             search_feature(
-                node, &self.rules, feature, number, self.signs[number], cells,
+                node, &self.rules, feature, number, self.signs[number], self.threshold_keys[side], cells,
                 self.histograms[side] + upcoming * n_planes, n_planes, &self.findings[thread].best[side],
             )
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from fastgbdt._tree cimport Feature, Node, Split
 
@@ -9,6 +9,7 @@ cdef struct Rules:
     double l2
     double least_hessian
     double least_count
+    int most_thresholds  # that a node tries for each feature; 0 for all
 
 
 cdef void set_root_value(Node* root, const Rules* rules) noexcept nogil
@@ -21,6 +22,7 @@ cdef void search_feature(
     const Feature* feature,
     int number,
     int sign,
+    uint64_t key,
     const double* cells,
     const double* upcoming,
     int n_planes,

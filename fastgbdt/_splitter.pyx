@@ -9,11 +9,12 @@ bounds. Ties go to the lowest feature, then the lowest bin.
 """
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from fastgbdt._platform cimport prefetch
+from fastgbdt._random cimport mix
 from fastgbdt._simd cimport (
     LANES,
     any_lane,
@@ -31,6 +32,7 @@ from fastgbdt._simd cimport (
     lane_numbers,
     splat,
 )
+from fastgbdt._thresholds cimport draw_bins
 from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, nodes_of
 
 cdef enum:
@@ -39,6 +41,7 @@ cdef enum:
     POSITION_MASK = 0xFFFFFF
     STRETCH = 32 // LANES  # vectors of candidates that are screened together
     MOST_CATEGORIES = 256
+    MOST_DRAWN = 256
     FEW_CATEGORIES = 12  # these have too few subsets to overfit by
 
 
@@ -156,7 +159,7 @@ def constrain_values(tree, const double[::1] leaf_values, const int32_t[::1] sig
     """`leaf_values` by node, clipped from the root down until they obey the monotonic `signs`."""
     clipped = tree.copy()
     cdef Node* nodes = nodes_of(clipped)
-    cdef Rules rules = Rules(0, 0, 0, 0)
+    cdef Rules rules = Rules(0, 0, 0, 0, 0)
     cdef Py_ssize_t i, left
     # Sums whose Newton value is a leaf's own value, and above the leaves, their weighted mean.
     for i in range(len(tree) - 1, -1, -1):
@@ -386,27 +389,64 @@ cdef void search_categories(
             best.categories[bin >> 5] |= 1U << (bin & 31)
 
 
+cdef inline bint search_thresholds(
+    Candidates bins, Sums missing, const Node* node, const Rules* rules, int number, int sign, Split* best
+) noexcept nogil:
+    """Try each candidate with the missing values on the right, then on the left. True if `best` changed."""
+    cdef bint is_improved = improve(&bins, node, rules, number, sign, best)
+    if missing.count == 0:
+        return is_improved
+    if is_improved:
+        best.missing_left = False
+    bins.extra = missing
+    if improve(&bins, node, rules, number, sign, best):
+        best.missing_left = is_improved = True
+    return is_improved
+
+
+cdef void search_drawn(
+    const Candidates* bins, const Node* node, const Rules* rules, int n_bins, int number, int sign, uint64_t key,
+    Split* best,
+) noexcept nogil:
+    """Try a few random thresholds, and the one that parts the missing values from the others."""
+    cdef int i, n_drawn = rules.most_thresholds
+    cdef int drawn[MOST_DRAWN]
+    cdef double running[3][MOST_DRAWN]
+    cdef Sums missing = sums_in(bins, n_bins)
+    cdef Candidates few = candidates_in(&running[0][0], MOST_DRAWN, 3)
+    few.n_cells = (n_drawn + 8) // 8 * 8
+    draw_bins(bins.count, n_bins, max(rules.least_count - missing.count, 1.0), mix(key, number), n_drawn, drawn)
+    for i in range(few.n_cells):
+        if i >= n_drawn:
+            drawn[i] = n_bins - 1
+        running[0][i] = bins.gradient[drawn[i]]
+        running[1][i] = bins.hessian[drawn[i]]
+        running[2][i] = bins.count[drawn[i]]
+    if search_thresholds(few, missing, node, rules, number, sign, best):
+        best.bin = drawn[best.bin]
+
+
 cdef void search_feature(
     const Node* node,
     const Rules* rules,
     const Feature* feature,
     int number,
     int sign,
+    uint64_t key,
     const double* cells,
     const double* upcoming,
     int n_planes,
     Split* best,
 ) noexcept nogil:
-    """Replace `best` by feature `number`'s best split, if that is better. `sign` is its constraint."""
+    """Replace `best` by feature `number`'s best split, if that is better. `sign` is its constraint.
+
+    `key` is the node's, for drawing thresholds.
+    """
     cdef Candidates bins = candidates_in(cells, feature.n_cells, n_planes)
     if feature.is_categorical:
         search_categories(&bins, node, rules, feature.n_bins, number, best)
-        return
-    cdef Sums missing = sums_in(&bins, feature.n_bins)
-    bins.upcoming = upcoming
-    if improve(&bins, node, rules, number, sign, best) and missing.count > 0:
-        best.missing_left = False
-    if missing.count > 0:
-        bins.extra = missing
-        if improve(&bins, node, rules, number, sign, best):
-            best.missing_left = True
+    elif 0 < rules.most_thresholds < min(feature.n_bins - 1, MOST_DRAWN):
+        search_drawn(&bins, node, rules, feature.n_bins, number, sign, key, best)
+    else:
+        bins.upcoming = upcoming
+        search_thresholds(bins, sums_in(&bins, feature.n_bins), node, rules, number, sign, best)

@@ -32,6 +32,7 @@ class Limits(NamedTuple):
     l2: float
     least_hessian: float
     least_count: int
+    most_thresholds: int  # 0 for all
     max_depth: int
     is_best_first: bool
     has_hessians: bool
@@ -110,6 +111,7 @@ class TreeGrower:
             settings.l2_regularization,
             self.least_hessian,
             min(settings.min_samples_leaf, 2**31),
+            settings.max_thresholds or 0,
             min(settings.max_depth or 2**31, 2**31),
             most_by_depth > shard.partition.most_nodes,
             self.gradients.has_hessians or shard.loss.weights is not None or self.sampler is not None,

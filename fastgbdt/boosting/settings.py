@@ -12,7 +12,7 @@ class Purpose(enum.IntEnum):
 
     BINNING = 0
     TARGET_STATISTICS = 1
-    TREE = 2  # rounding and the choice of features
+    TREE = 2  # rounding and the choice of features and thresholds
     SAMPLING = 3
     PILOT = 4
     HOLDOUT = 5
@@ -32,6 +32,7 @@ class Settings:
     l2_regularization: float = 0.0
     ccp_alpha: float = 0.0
     max_features: float = 1.0
+    max_thresholds: int | None = None
     max_bins: int = 255
     max_category_set: int = 255
     max_category_pairs: int = 0

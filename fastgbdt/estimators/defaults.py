@@ -19,7 +19,7 @@ Values = dict[str, Any]  # parameters by name
 DERIVING = ("max_category_set", "max_category_pairs", "calendar_features")  # these decide the features
 _TUNED = (
     "learning_rate", "max_iter", "max_leaf_nodes", "min_samples_leaf", "l2_regularization", "max_features",
-    *DERIVING, "subsample", "sampling",
+    "max_thresholds", *DERIVING, "subsample", "sampling",
 )  # fmt: skip
 PLAIN: Values = {name: getattr(Settings, name) for name in _TUNED} | {
     "validation_fraction": 0.1,
@@ -34,26 +34,28 @@ TINY_ROUNDS = 50
 TINY_PENALTY = 5  # in rows
 
 # A fit's distance is its rounds times its rate: fits of equal distance have learnt about as much.
-TRIAL_RATE = 0.16
+TRIAL_RATE = 0.14
 TRIAL_DISTANCE = 45.0  # the furthest that a trial goes
 LONG_DISTANCE = 30.0  # trees that go on improving this far are not too large
 PATIENCE = 2.0  # the distance without improvement that ends a trial
 MOST_TRIAL_ROUNDS = 10_000
-REFIT_STRETCH = 1.2  # more rows and smaller steps overfit later
-REFIT_ROUNDS = 800
+REFIT_STRETCH = 1.3  # more rows and smaller steps overfit later
+REFIT_ROUNDS = 700
+SEVERAL_TREES_REFIT_ROUNDS = 500  # a round has a tree for each output
 LARGE_REFIT_ROUNDS = 400  # on many rows, smaller steps gain little and cost much
 LARGE_ROWS = 250_000
-LEAST_RATE = 0.01
+LEAST_RATE = 0.02
 
 HELD_SHARE = 0.15
-ENOUGH_HELD_ROWS = 2000
+ENOUGH_HELD_ROWS = 1200
 MOST_HELD_ROWS = 50_000
 MOST_FOLDS = 6
 CATEGORY_SET = 16
 MOST_PAIRS = 36
 PAIRS_MARGIN = 0.01  # of the held-out score
 RARE_ROWS = 10
-SUBSAMPLE = 0.8
+THRESHOLDS = 7  # with the one for missing values, they fill a vector of the split search
+MOST_SUBSAMPLE = 0.8
 SAMPLED_ROWS = 100_000
 LARGEST_COUNT = 2**31 - 1  # no table has more rows, nor any model more trees
 
@@ -99,16 +101,22 @@ def safeguards(
 
 def tree_shapes(n_rows: int) -> list[Values]:
     """The kinds of tree to try, largest first. Clean data needs large trees, and noisy data small ones."""
-    # Sampling at random makes trees differ, which lowers the error. On many rows its job is to save time.
-    subsample = min(SUBSAMPLE, max(0.1, round(SAMPLED_ROWS / n_rows, 2)))
-    sampling = {"subsample": subsample, "sampling": "uniform" if subsample == SUBSAMPLE else "gradient"}
+    # Random thresholds make trees differ, as sampling rows would, in two thirds of its time. On many rows,
+    # sampling saves more.
+    subsample = max(0.1, round(SAMPLED_ROWS / n_rows, 2))
+    is_sampled = subsample < MOST_SUBSAMPLE
+    chance = {
+        "subsample": subsample if is_sampled else 1.0,
+        "sampling": "gradient",
+        "max_thresholds": None if is_sampled else THRESHOLDS,
+    }
     least_count = min(10, max(2, n_rows // 50))
     most_leaves = min(255, max(8, round(0.6 * math.sqrt(n_rows))))
     shapes = [(most_leaves, min(3, least_count), 0.5)]
     while shapes[-1][0] > 7:
         shapes.append((max(4, shapes[-1][0] // 4), least_count, 0.35))
     names = "max_leaf_nodes", "min_samples_leaf", "max_features"
-    return [dict(zip(names, shape, strict=True)) | sampling for shape in shapes]
+    return [dict(zip(names, shape, strict=True)) | chance for shape in shapes]
 
 
 def with_pairs(shapes: list[Values], schema: Schema, n_rows: int) -> list[Values]:
@@ -152,11 +160,18 @@ def trial_pace(values: Values, first_round: int) -> Values:
     return {"learning_rate": rate, "max_iter": max_iter, "n_iter_no_change": patience(rate)}
 
 
-def refit_pace(values: Values, trial_rounds: int, most_rounds: int, n_rows: int) -> tuple[float, int]:
+def refit_rounds(n_rows: int, n_outputs: int) -> int:
+    """The rounds that are worth their time."""
+    if n_rows >= LARGE_ROWS:
+        return LARGE_REFIT_ROUNDS
+    return REFIT_ROUNDS if n_outputs == 1 else SEVERAL_TREES_REFIT_ROUNDS
+
+
+def refit_pace(values: Values, trial_rounds: int, most_rounds: int, wanted: int) -> tuple[float, int]:
     """The rate and rounds that cover a trial's distance in smaller steps."""
     rate, rounds = values["learning_rate"], REFIT_STRETCH * trial_rounds
     if is_auto(rate):
-        distance, wanted = rounds * TRIAL_RATE, REFIT_ROUNDS if n_rows < LARGE_ROWS else LARGE_REFIT_ROUNDS
+        distance = rounds * TRIAL_RATE
         rate = min(TRIAL_RATE, max(LEAST_RATE, round(distance / min(wanted, max(most_rounds, 1)), 3)))
         rounds = distance / rate
     return rate, min(round(rounds), most_rounds)

@@ -52,6 +52,9 @@ class Parameters:
     max_features: float | str = parameter(
         "auto", "auto", SHARE,
         help="The share of the features that each split chooses from.")
+    max_thresholds: int | str | None = parameter(
+        "auto", "auto", integer(1, 255), None,
+        help="The most thresholds that a split tries for each feature, drawn at random. None tries all.")
     max_bins: int = parameter(
         255, integer(2, 65_535),
         help="The most bins for a column's values. Missing values have one more.")

@@ -78,7 +78,8 @@ class Procedure:
         self._verbose = values["verbose"]
         earlier = self._earlier_choices()
         if self.start:
-            values = settle(values, {name: earlier.get(name, PLAIN[name]) for name in defaults.DERIVING})
+            kept = *defaults.DERIVING, "max_thresholds"
+            values = settle(values, {name: earlier.get(name, PLAIN[name]) for name in kept})
         has_rows_to_watch = self.validation is not None or values["validation_fraction"] is not None
         if is_auto(values["early_stopping"]) and has_rows_to_watch:
             return self._fit_by_trials(values, earlier)

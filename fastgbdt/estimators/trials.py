@@ -78,7 +78,8 @@ class Trials:
         affordable = min(self.reducer.gather(0.8 * (self.deadline - time.monotonic()) / best.seconds_a_round))
         limit = defaults.LARGEST_COUNT if is_auto(values["max_iter"]) else values["max_iter"]
         most_rounds = int(min(limit - self.first_round, max(affordable, best.n_rounds)))
-        rate, n_rounds = defaults.refit_pace(values, best.n_rounds, most_rounds, n_rows)
+        wanted = defaults.refit_rounds(n_rows, n_outputs=len(best.held_scores[0]))
+        rate, n_rounds = defaults.refit_pace(values, best.n_rounds, most_rounds, wanted)
         return best.values | {"learning_rate": rate, "max_iter": max(self.first_round + n_rounds, 1)}, best
 
     def _shrink(self, best: Trial, smaller: Sequence[Values], end: float) -> Trial:

@@ -19,6 +19,7 @@ CASES = {
     "multiclass": {"n_classes": 3, "max_depth": 4},
     "weighted": {"weighted": True, "l2_regularization": 1.0, "l1_regularization": 0.5},
     "sampled": {"n_classes": 2, "subsample": 0.3, "max_features": 0.6, "seed": 5},
+    "drawn thresholds": {"max_thresholds": 5, "monotonic_cst": [0] * 5 + [1] + [0] * 9},
     "categories": {"categorical_features": [7], "step": "line_search", "ccp_alpha": 1e-3},
     "many bins": {"n_classes": 2, "max_bins": 700, "monotonic_cst": [0] * 5 + [1] + [0] * 9},
 }

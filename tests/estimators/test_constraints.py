@@ -14,7 +14,7 @@ COMPANIONS = [
     {},
     {"ccp_alpha": 1e-3},
     {"l1_regularization": 0.5, "l2_regularization": 1},
-    {"max_features": 0.5},
+    {"max_features": 0.5, "max_thresholds": 3},
 ]
 
 

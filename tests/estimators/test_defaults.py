@@ -48,7 +48,8 @@ def test_the_default_fit_learns_and_is_the_plain_fit_of_the_values_that_it_repor
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_otherwise_auto_is_the_plain_setting(early_stopping):
     regressor = GBDTRegressor(early_stopping=early_stopping).fit(X, y)
-    assert list(used(regressor).values()) == [0.1, 100, 31, 20, 0, 1, 255, 0, False, 1, "gradient", 0.1, 10]
+    plain = [0.1, 100, 31, 20, 0, 1, None, 255, 0, False, 1, "gradient", 0.1, 10]
+    assert list(used(regressor).values()) == plain
     assert regressor.model_.forest.nodes["count"][0] == (360 if early_stopping else 400)
     assert early_stopping or regressor.n_iter_ == 100
 
@@ -61,7 +62,7 @@ def test_the_same_model_on_any_threads_and_no_parameter_changes():
 
 @pytest.mark.parametrize("n_rows", [30, 400])
 def test_given_values_win(n_rows):
-    given = dict(zip(PLAIN, [0.07, 40, 5, 3, 0.25, 0.9, 7, 2, False, 0.7, "gradient", 0.3, 4], strict=True))
+    given = dict(zip(PLAIN, [0.07, 40, 5, 3, 0.25, 0.9, 9, 7, 2, False, 0.7, "uniform", 0.3, 4], strict=True))
     del given["max_iter"]
     regressor = GBDTRegressor(**given).fit(X[:n_rows], y[:n_rows])
     assert given.items() <= used(regressor).items()
@@ -106,6 +107,11 @@ def test_a_warm_start_adds_to_the_final_model():
     assert used(regressor) == before | {"max_iter": n_rounds + 5}
     assert fingerprint(regressor.model_.first_rounds(n_rounds)) == fingerprint(first)
     assert_array_equal(regressor.validation_score_, history)
+
+
+def test_a_continued_model_that_tried_every_threshold_still_does():
+    first = GBDTRegressor(early_stopping=False, max_iter=3).fit(X, y)
+    assert GBDTRegressor(max_leaf_nodes=4).fit(X, y, init_model=first.model_).max_thresholds_ is None
 
 
 def test_new_rows_decide_how_many_rounds_to_add():

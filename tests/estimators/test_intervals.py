@@ -60,10 +60,9 @@ def test_optimism_compares_errors_on_own_and_held_out_rows():
 
 
 def test_validation_rows_calibrate():
-    regressor = GBDTRegressor(max_iter=30).fit(X, y, X_val=X_new[:2000], y_val=y_new[:2000])
-    assert covered(regressor.predict_interval(X_new[2000:]), y_new[2000:]).mean() == pytest.approx(
-        0.9, abs=0.03
-    )
+    X_val, y_val = draw(10_000, 1)
+    regressor = GBDTRegressor(max_iter=30).fit(X, y, X_val=X_val, y_val=y_val)
+    assert covered(regressor.predict_interval(X_new), y_new).mean() == pytest.approx(0.9, abs=0.02)
 
 
 def test_counts_with_exposure():

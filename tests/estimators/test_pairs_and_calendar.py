@@ -213,7 +213,7 @@ def test_new_constraints_do_not_make_stored_statistics_leak(model):
 
 
 def test_shards_and_files_give_the_same_model(tmp_path):
-    regressor, frame = GBDTRegressor(max_iter=10, n_jobs=1), X.assign(item=X["item"].astype(str))
+    regressor, frame = GBDTRegressor(max_iter=20, n_jobs=1), X.assign(item=X["item"].astype(str))
     expected = clone(regressor).fit(frame, y).model_
     assert expected.schema.pairs
     shards = [Inputs(frame[rows], y[rows]) for rows in (slice(0), slice(40), slice(40, None))]
