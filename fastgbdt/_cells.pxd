@@ -38,6 +38,7 @@ cdef struct Strip:
     int first_column
     int n_columns
     int tile
+    bint is_run  # the rows that are added follow one another
 
 
 ctypedef fused cell_t:
@@ -135,6 +136,10 @@ cdef inline void add_rows_ending(
         if LANES < 8 and strip.n_columns > 24 and strip.row_bytes == FULL_ROW and n >= STAGE_ROWS // 4:
             add_in_two_passes(n_more or 8, strip.codes, rows, n, words, cells)
             return
+    if strip.is_run and strip.n_columns <= 24:  # the processor prefetches these, and loads are scarce
+        for i in range(rows[0], rows[0] + n):
+            add_row(cells, strip.codes + i * strip.row_bytes, words[i], strip.n_columns >> 3 & 7, n_more)
+        return
     for i in range(n):
         prefetch_rows(&strip, rows + i, words)
         add_row(cells, strip.codes + rows[i] * strip.row_bytes, words[rows[i]], strip.n_columns >> 3 & 7, n_more)

@@ -41,6 +41,9 @@ cdef enum:
     ENOUGH_CLARITY = 65536
     WORK_BETWEEN_INTERRUPTS = 200_000_000  # cycles
     LEAST_SPLIT_WORK = 100_000
+    # Adding this many rows again costs about as much as storing a histogram and reading it back.
+    FLEETING_ROWS = 200
+    LEAST_FLEETING_SIZE = 65536  # sums; a smaller histogram is read back from the cache
 
 
 cdef struct Findings:
@@ -93,7 +96,8 @@ cdef class Grower:
     cdef Findings* findings
     cdef int64_t* counts
     cdef double* restored  # for each thread, one feature's sums with its zero bin
-    cdef Py_ssize_t restored_size
+    cdef double* fleeting  # for each thread, one feature's sums of a node whose histogram is not kept
+    cdef Py_ssize_t restored_size, fleeting_rows
     cdef uint8_t* allowed[2]
     cdef Gradients gradients
     cdef int64_t* words
@@ -110,6 +114,7 @@ cdef class Grower:
     cdef Py_ssize_t examined[2]
     cdef double* histograms[2]
     cdef bint searched[2]
+    cdef bint is_fleeting
     cdef uint64_t threshold_keys[2]
     cdef double changes[2]
     cdef double least_clarity, work
@@ -139,6 +144,10 @@ cdef class Grower:
         self.findings = <Findings*>self.memory.zeros(self.team.n_threads, sizeof(Findings))
         self.restored_size = 3 * partition.binned.features["n_cells"].max() + 16
         self.restored = <double*>self.memory.zeros(self.team.n_threads * self.restored_size, sizeof(double))
+        self.fleeting = <double*>self.memory.zeros(2 * self.team.n_threads * self.restored_size, sizeof(double))
+        # Shards must exchange whole histograms, and a sparse feature is passed over by what its parent's says.
+        if self.builder.size >= LEAST_FLEETING_SIZE and not (self.team.has_peers or len(partition.binned.entries.rows)):
+            self.fleeting_rows = FLEETING_ROWS
         for side in range(2):
             self.allowed[side] = <uint8_t*>self.memory.hold(np.ones(len(signs), np.uint8))
 
@@ -241,15 +250,23 @@ cdef class Grower:
             larger = 2 * self.nodes[node].left + 1 - smaller
             if self.is_too_coarse():
                 return
-            if not (self.can_split(smaller) or self.can_split(larger)) and self.forecast is None:
+            if not (self.is_wanted(smaller) or self.is_wanted(larger)):
                 self.frontier.reclaim(node)
             elif self.nodes[node].slot != NONE:
                 # The larger child's histogram is its parent's less the smaller's.
                 self.nodes[larger].slot, self.nodes[node].slot = self.nodes[node].slot, NONE
                 self.examine(smaller, larger)
             else:
-                self.examine(smaller, NONE)
-                self.examine(larger, NONE)
+                if self.is_wanted(smaller):
+                    self.examine(smaller, NONE)
+                if self.is_wanted(larger):
+                    self.examine(larger, NONE)
+
+    cdef inline bint is_wanted(self, Py_ssize_t node) noexcept nogil:
+        return self.can_split(node) or self.forecast is not None
+
+    cdef inline bint is_kept(self, Py_ssize_t node) noexcept nogil:
+        return node == 0 or self.nodes[node].sums.count > self.fleeting_rows
 
     cdef inline Py_ssize_t splits_left(self) noexcept nogil:
         return (self.most_nodes - self.n_nodes) // 2
@@ -332,6 +349,8 @@ cdef class Grower:
         for side in range(1 + (derived != NONE)):
             if self.searched[side] and self.close_search(side):
                 self.frontier.push(self.examined[side], self.splits_left())
+                if not self.is_kept(self.examined[side]):
+                    self.frontier.reclaim(self.examined[side])
             else:
                 self.frontier.reclaim(self.examined[side])
         self.work += self.builder.n_rows * self.builder.codes_per_row + self.builder.size + LEAST_SPLIT_WORK
@@ -346,6 +365,7 @@ cdef class Grower:
             self.team.run(copy_root, <void*>self, n_strips, self.builder.size)
         else:
             work = self.builder.start(node, self.packing, 1, self.histograms[0])
+            self.is_fleeting = not (self.is_kept(node) or self.builder.n_parts)
             if not self.team.has_peers:
                 self.team.run(build_and_search_strip, <void*>self, n_strips, work)
                 return
@@ -380,6 +400,7 @@ cdef class Grower:
         cdef const Strip* described = self.builder.strips + strip
         cdef const Column* column
         cdef int index, member
+        cdef double* built
         if build:
             self.builder.open_strip(strip, thread)
         for index in range(described.first_column, described.first_column + described.n_columns):
@@ -387,10 +408,18 @@ cdef class Grower:
             if described.row_starts and build and search and self.retire(self.builder.members[column.first_member]):
                 self.builder.drop_column(index, thread)
                 continue
+            built = self.builder.out if build else self.histograms[0]
+            if build and search and self.is_fleeting and column.n_members == 1:
+                built = self.fleeting_sums(self.builder.members[column.first_member], thread)
             if build:
-                self.builder.finish_column(strip, index, thread)
+                self.builder.finish_column(strip, index, built, thread)
             for member in range(column.first_member, column.first_member + column.n_members * search):
-                self.search(self.builder.members[member], upcoming_cell(self.builder, described, member), thread)
+                self.search(self.builder.members[member], built, upcoming_cell(self.builder, described, member), thread)
+
+    cdef inline double* fleeting_sums(self, int number, int thread) noexcept nogil:
+        """Where a histogram would start if the thread's spare room were its part for feature `number`."""
+        cdef Py_ssize_t start = self.builder.features[number].first_cell * self.builder.n_planes
+        return self.fleeting + (2 * thread * self.restored_size - start)
 
     cdef inline bint retire(self, int number) noexcept nogil:
         """If the parent stores too few rows of a sparse feature to split on it, pass that on to the children."""
@@ -401,20 +430,22 @@ cdef class Grower:
         self.histograms[0][last] = 0
         return True
 
-    cdef inline void search(self, int number, Py_ssize_t upcoming, int thread) noexcept nogil:
+    cdef inline void search(self, int number, double* built, Py_ssize_t upcoming, int thread) noexcept nogil:
         cdef const Feature* feature = &self.builder.features[number]
         cdef int side, n_planes = self.builder.n_planes
         cdef Py_ssize_t start = feature.first_cell * n_planes, size = feature.n_cells * n_planes
         cdef const Node* node
         cdef double* cells
-        if self.histograms[1]:
-            subtract(self.histograms[1] + start, self.histograms[0] + start, size)
+        cdef double* histograms[2]
+        histograms[0], histograms[1] = built, self.histograms[1]
+        if histograms[1]:
+            subtract(histograms[1] + start, histograms[0] + start, size)
         for side in range(2):
-            if self.forecast is not None and self.histograms[side]:
-                self.forecast.add(feature, self.histograms[side] + start, self.changes[side], self.examined[side] == 0)
+            if self.forecast is not None and histograms[side]:
+                self.forecast.add(feature, histograms[side] + start, self.changes[side], self.examined[side] == 0)
             if not (self.searched[side] and self.allowed[side][number]):
                 continue
-            node, cells = self.nodes + self.examined[side], self.histograms[side] + start
+            node, cells = self.nodes + self.examined[side], histograms[side] + start
             # One side of any split is without the zero bin, and so has at most the rows that are stored.
             if cells[size - 1] < self.rules.least_count:
                 continue
@@ -423,7 +454,7 @@ cdef class Grower:
                 cells = self.restored + thread * self.restored_size
             search_feature(
                 node, &self.rules, feature, number, self.signs[number], self.threshold_keys[side], cells,
-                self.histograms[side] + upcoming * n_planes, n_planes, &self.findings[thread].best[side],
+                histograms[side] + upcoming * n_planes, n_planes, &self.findings[thread].best[side],
             )
 
     cdef void settle(self) noexcept nogil:

@@ -42,7 +42,7 @@ cdef class HistogramBuilder:
         self, Py_ssize_t node, const Packing* packings, Py_ssize_t n_packings, double* out
     ) noexcept nogil
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil
-    cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil
+    cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil
     cdef void drop_column(self, int column, int thread) noexcept nogil
     cdef void add_rows(
         self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, bint is_empty, int thread

@@ -206,11 +206,11 @@ cdef class HistogramBuilder:
         if not self.n_parts:
             self.add_rows(self.strips + strip, 0, self.n_rows, self.out, True, thread)
 
-    cdef void finish_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil:
+    cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil:
         cdef const Feature* feature
         cdef Py_ssize_t member, packing, start, first_member = self.columns[column].first_member
         if not self.n_parts:
-            self.flush(self.strips + strip, column, self.out, thread)
+            self.flush(self.strips + strip, column, out, thread)
             return
         for member in range(first_member, first_member + self.columns[column].n_members):
             feature = &self.features[self.members[member]]
@@ -260,13 +260,15 @@ cdef class HistogramBuilder:
         cdef int64_t* cells = self.packed + thread * self.packed_size
         cdef const Packing* packing = self.packings
         cdef Py_ssize_t i, width, first = rows[0]
+        cdef Strip block = strip[0]
+        block.is_run = self.node == 0 and self.partition.sample == NULL
         if self.n_packings == 1:
             for i in range(AHEAD):
                 rows[n + i] = rows[n - 1]
             if packing.layout == WIDE:
-                add_strip_rows(self, strip, rows, n, <const pair*>packing.words, <pair*>cells)
+                add_strip_rows(self, &block, rows, n, <const pair*>packing.words, <pair*>cells)
             else:
-                add_strip_rows(self, strip, rows, n, <const int64_t*>packing.words, cells)
+                add_strip_rows(self, &block, rows, n, <const int64_t*>packing.words, cells)
             return
         # These rows are neighbours. Lay their words side by side, and number them from the first.
         cells = self.joint + thread * self.joint_size
@@ -278,7 +280,6 @@ cdef class HistogramBuilder:
             lane += width
         for i in range(n + AHEAD):
             rows[i] = <int32_t>min(i, n - 1)
-        cdef Strip block = strip[0]
         if block.row_starts:
             block.row_starts += first
         else:

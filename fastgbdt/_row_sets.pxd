@@ -7,12 +7,12 @@ from fastgbdt._platform cimport prefetch
 
 
 cdef extern from "_bitmap.h" nogil:
-    enum: BITMAP_SHARE, HAS_COMPRESS
+    enum: BITMAP_SHARE, FEW_ROWS, HAS_COMPRESS
     uint64_t rows_flagged(uint64_t rows, const uint8_t* codes, const uint8_t* flags)  # as `arrange_flags` left them
     int count_rows(uint64_t rows)
-    void store_16_rows(int32_t* out, uint64_t rows, int32_t first)  # the lowest; may write all 16 if there are fewer
+    void store_few_rows(int32_t* out, uint64_t rows, int32_t first)  # the lowest FEW_ROWS, even if there are fewer
     void store_8_rows(int32_t* out, const int32_t* places, int32_t first, int32_t skip)  # adds all three
-    uint64_t without_16_rows(uint64_t rows)
+    uint64_t without_few_rows(uint64_t rows)
     void fill_rows(uint8_t* out, uint64_t rows, uint8_t value)
 
 
@@ -99,13 +99,13 @@ cdef inline void store_by_bytes(int32_t* out, uint64_t rows, int32_t first, cons
         out += count_rows(rows >> 8 * byte & 255)
 
 
-cdef inline void store_by_sixteens(int32_t* out, uint64_t rows, int32_t first, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t done = 16
-    store_16_rows(out, rows, first)
+cdef inline void store_by_fews(int32_t* out, uint64_t rows, int32_t first, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t done = FEW_ROWS
+    store_few_rows(out, rows, first)
     while done < n:
-        rows = without_16_rows(rows)
-        store_16_rows(out + done, rows, first)
-        done += 16
+        rows = without_few_rows(rows)
+        store_few_rows(out + done, rows, first)
+        done += FEW_ROWS
 
 
 cdef inline void list_bitmap(
@@ -116,11 +116,11 @@ cdef inline void list_bitmap(
     cdef int32_t last[64]
     cdef int32_t* to
     # Each word stores what all but the fullest need, which costs less than a mispredicted branch.
-    cdef Py_ssize_t i, n, usual = min(64, 3 + 4 * n_rows // (3 * n_words + 1))
+    cdef Py_ssize_t i, n, usual = min(64, 2 + HAS_COMPRESS + 4 * n_rows // (3 * n_words + 1))
     for i in range(n_words):
         n, to = count_rows(rows[i]), out if end - out >= 64 else &last[0]
-        if HAS_COMPRESS:
-            store_by_sixteens(to, rows[i], <int32_t>(first + 64 * i), max(n, usual))
+        if HAS_COMPRESS or usual <= 6:
+            store_by_fews(to, rows[i], <int32_t>(first + 64 * i), max(n, usual))
         else:
             store_by_bytes(to, rows[i], <int32_t>(first + 64 * i), places)
         if to != out:

@@ -258,8 +258,13 @@ cdef double best_gain(
 cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, int sign, double gain) noexcept nogil:
     """The `best_gain` of all the candidates, unless it is below `gain`."""
     cdef Screen screen = screen_for(bins, node, rules)
-    cdef double best = 0, bar = bar_for(gain, &screen, node, rules)
+    cdef double rows, best = 0, bar = bar_for(gain, &screen, node, rules)
     cdef Py_ssize_t i, start = 0, stop, n = bins.n_cells // LANES
+    if node.sums.count < 8 * rules.least_count:  # many stretches then leave too few rows on one side
+        for i in range((n - 1) // STRETCH, 0, -1):
+            rows = bins.count[i * STRETCH * LANES - 1] + bins.extra.count
+            start += STRETCH * (rows < rules.least_count)
+            n = i * STRETCH if rows > node.sums.count - rules.least_count else n
     while start < n:
         stop = min(start + STRETCH, n)
         for i in range(3 * STRETCH * LANES // 8):

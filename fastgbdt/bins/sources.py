@@ -31,9 +31,16 @@ class Tally(NamedTuple):
     masses: Masses
 
 
-def tally(values: Floats, weights: Masses | None, room: Masses | None = None) -> Tally:
+def tally(
+    values: Floats, weights: Masses | None, room: Masses | None = None, fits_float32: bool = False
+) -> Tally:
     """The result lies in ``values``, and in ``room`` if that is given."""
-    if weights is None:
+    if weights is None and fits_float32 and room is not None:
+        narrow = room.view(np.float32)[: len(values)]  # which sorts twice as fast
+        narrow[:] = values
+        narrow.sort()
+        values[:] = narrow
+    elif weights is None:
         values.sort()
     else:
         order = np.argsort(values)
@@ -84,8 +91,16 @@ class DenseSource:
         values, room = np.empty((2, len(features), len(sample)))
         self.gather(features, sample if self.rows is None else self.rows[sample], values)
         return map_in_threads(
-            lambda i: tally(values[i], weights, room[i].view(np.int64)), range(len(features)), n_threads
+            lambda i: tally(values[i], weights, room[i].view(np.int64), self._fits_float32(features[i])),
+            range(len(features)),
+            n_threads,
         )
+
+    def _fits_float32(self, feature: int) -> bool:
+        values = self.table.values
+        if self.table.is_streamed or isinstance(values, SparseMatrix):
+            return False
+        return np.can_cast((values if isinstance(values, np.ndarray) else values[feature]).dtype, np.float32)
 
     def gather(self, features: Indices, rows: Indices, out: Floats) -> None:
         """Write the values in some of the table's rows to ``out``, shaped (features, rows)."""

@@ -58,6 +58,15 @@ def test_shards(name, monkeypatch):
     assert {fingerprint(model) for model in models} == {expected}
 
 
+@pytest.mark.parametrize("n_classes", [None, 3])
+def test_a_wide_table_whose_small_nodes_keep_no_histograms(n_classes):
+    X, y = mixed_table(9000)
+    X = np.column_stack([X, np.random.default_rng(0).normal(size=(9000, 130)) + y[:, None] / 10])
+    y, options = as_classes(y, n_classes), {"max_iter": 3, "max_leaf_nodes": 35, "min_samples_leaf": 5}
+    expected = fingerprint(fit_in_shards(X, y, [4000], **options)[0])  # shards keep them all
+    assert {fingerprint(fit(X, y, n_threads=n, **options)) for n in (1, 3)} == {expected}
+
+
 def test_shards_that_each_hold_one_class():
     X, y, options = case("binary", 6000)
     order = np.argsort(y)
