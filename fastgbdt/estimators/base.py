@@ -43,6 +43,7 @@ class BaseGBDT(Parameters, FittedGBDT):
         "do_early_stopping_": "Whether early stopping was on.",
         "train_score_": "The training rows' score before any round and after each. Empty if it was off.",
         "validation_score_": "The same for the validation rows. Empty if there were none.",
+        "has_offset_": "Whether fit had an offset or an exposure.",
         "tol_": "The value of tol that was used, or None if early stopping was off.",
         "min_child_weight_": "The value of min_child_weight that was used.",
         "random_state_": "The integer seed that was used.",
@@ -140,7 +141,7 @@ class BaseGBDT(Parameters, FittedGBDT):
         self._adopt(
             model,
             do_early_stopping_=outcome.tol is not None,
-            _had_offset=outcome.has_offset,
+            has_offset_=outcome.has_offset,
             tol_=outcome.tol,
             min_child_weight_=outcome.least_hessian,
             **{f"{name}_": np.array(model.extras.get(name, ())) for name in HISTORIES},

@@ -38,7 +38,6 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
     # fmt: on
 
     _default_metric = "r2"
-    _had_offset = False
     _fitted_attributes: ClassVar[dict[str, str]] = {
         "huber_delta_": "The value of huber_delta that was used, or None under another loss."
     }
@@ -59,7 +58,7 @@ class GBDTRegressor(RegressorMixin, BaseGBDT):  # type: ignore[misc]
         inputs = Inputs(X, y, sample_weight, exposure, offset).opened(self._model, None)
         X, y, sample_weight, exposure, offset = inputs[:5]
         check_order(X, y=y, sample_weight=sample_weight)
-        if self._had_offset and offset is None and exposure is None:
+        if getattr(self, "has_offset_", False) and offset is None and exposure is None:
             warnings.warn(
                 "fit had an exposure or an offset, and score has neither, so it takes y for a rate. "
                 "Pass it, or exposure=1 for a rate. Cross-validation passes it only under metadata routing.",

@@ -31,12 +31,9 @@ def test_ctrl_c_ends_a_fit_and_keeps_the_earlier_model():
 
     X, y = table(20_000)
     regressor, press = GBDTRegressor(max_iter=1, early_stopping=False).fit(X, y), PressSoon()
-    model, handler = regressor.model_, signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            regressor.set_params(max_iter=10**9, time_limit=30).fit(X, y, callbacks=[press])
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    model = regressor.model_
+    with pytest.raises(KeyboardInterrupt):
+        regressor.set_params(max_iter=10**9, time_limit=30).fit(X, y, callbacks=[press])
     assert press.training.n_rounds <= press.n_rounds + 10
     assert regressor.model_ is model
 
