@@ -148,7 +148,7 @@ cdef inline void add_rows_ending(
 cdef inline void add_byte_rows(
     Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
 ) noexcept nogil:
-    """Each branch is compiled for its constant, which is a quarter faster on tables of few columns."""
+    """Each branch is compiled for its constant, since on few columns, tests for each row cost much."""
     cdef int n_more = strip.n_columns & 7
     if n_more == 0:
         add_rows_ending(0, strip, rows, n, words, cells)

@@ -207,7 +207,7 @@ cdef inline bint may_reach(
     const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Node* node, const Rules* rules,
     const Screen* screen, double bar,
 ) noexcept nogil:
-    """False if no candidate in these vectors clears `bar`. This takes a sixth of the time of their gains."""
+    """False if no candidate in these vectors clears `bar`. Unlike their gains, this needs no division."""
     cdef f64v left, t, margin = splat(-INFINITY)
     cdef Py_ssize_t i
     for i in range(start, stop):
