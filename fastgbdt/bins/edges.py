@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _binner, _random
+from fastgbdt.aliases import Floats
 from fastgbdt.bins.sources import (
-    Floats,
     Indices,
     Masses,
     RowSource,

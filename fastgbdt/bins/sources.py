@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from fastgbdt import _binner, _census
 from fastgbdt._columns import Columns
+from fastgbdt.aliases import Floats
 from fastgbdt.data.sparse import as_scipy
 from fastgbdt.data.table import SparseMatrix, Table
 from fastgbdt.parallel.threads import map_in_threads
 
 Indices = NDArray[np.int32]
-Floats = NDArray[np.float64]
 Masses = NDArray[np.int64]
 
 VALUES_PER_THREAD = 50_000  # fewer are not worth a thread

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _tree
+from fastgbdt.aliases import Floats
 from fastgbdt.bins.edges import Binning
 from fastgbdt.bins.sources import starts_of
-from fastgbdt.boosting.shard import Floats, Tree
+from fastgbdt.boosting.shard import Tree
 from fastgbdt.trees.forest import LEAF, NODE, Forest
 
 # Converting many trees at once spreads NumPy's fixed costs; until then they take three times the memory.

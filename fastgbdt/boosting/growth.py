@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from fastgbdt._chooser import FeatureChooser
 from fastgbdt._grower import Grower
+from fastgbdt.aliases import Floats
 from fastgbdt.bins.tiling import tile_table
 from fastgbdt.boosting.constraints import Constraints
 from fastgbdt.boosting.sampling import Sampler
 from fastgbdt.boosting.settings import Purpose, Settings
-from fastgbdt.boosting.shard import Floats, Shard, Tree
+from fastgbdt.boosting.shard import Shard, Tree
 from fastgbdt.losses.target import typical_weight
 
 POOL_BYTES = 256 << 20

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _sums
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.assembly import empty_forest
 from fastgbdt.boosting.constraints import read_wishes
 from fastgbdt.boosting.settings import Purpose, Settings
-from fastgbdt.boosting.shard import Floats
 from fastgbdt.data.features import Wishes, derive_features
 from fastgbdt.data.inference import read_training
 from fastgbdt.data.schema import Schema

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from fastgbdt import _sampler
 from fastgbdt._gradients import Gradients, StoredGradients
+from fastgbdt.aliases import Floats
 from fastgbdt.bins.edges import draw_positions
 from fastgbdt.boosting.settings import Purpose, Settings
-from fastgbdt.boosting.shard import Floats, Shard
+from fastgbdt.boosting.shard import Shard
 
 PILOT_ROWS = 4096
 # Of the sample's size, the part spread evenly over all rows. It bounds the weight of a small gradient's row.

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _tree
 from fastgbdt._partition import Partition
 from fastgbdt._team import Team
+from fastgbdt.aliases import Floats
 from fastgbdt.bins.table import BinnedTable
 from fastgbdt.losses import BoundLoss
 
-Floats = NDArray[np.float64]
 Tree = NDArray[Any]  # of dtype `_tree.NODE`
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastgbdt import _splitter
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.constraints import Constraints
 from fastgbdt.boosting.settings import Settings
-from fastgbdt.boosting.shard import Floats, Shard, Tree
+from fastgbdt.boosting.shard import Shard, Tree
 from fastgbdt.trees.forest import LEAF
 
 DIVERGED = 10  # times the largest move: under a log link, one tree multiplies a prediction by 22,000

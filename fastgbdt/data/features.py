@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _random
+from fastgbdt.aliases import Floats
 from fastgbdt.data.calendar import CYCLES, DAY, calendar_part
 from fastgbdt.data.categories import Codebook, distinct_values
 from fastgbdt.data.cells import Cells
 from fastgbdt.data.schema import TIMESTAMPS, Column, Feature, Pair, Schema, pair_keys
 from fastgbdt.data.sources import open_table
-from fastgbdt.data.statistics import Codes, Encoding, Floats, FoldedColumn, draw_folds
+from fastgbdt.data.statistics import Codes, Encoding, FoldedColumn, draw_folds
 from fastgbdt.data.table import Table
 from fastgbdt.parallel.reducer import Reducer
 

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _random, _sums
+from fastgbdt.aliases import Floats
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
-Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
 
 N_FOLDS = 5

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.callbacks import Callback, Checkpoint, SameFit
 from fastgbdt.data.targets import read_numbers
@@ -22,7 +23,6 @@ from fastgbdt.estimators.parameters import Parameters
 from fastgbdt.estimators.procedure import HISTORIES, Outcome, Procedure, Progress, show_progress
 from fastgbdt.estimators.rules import read_parameters
 from fastgbdt.losses import Loss, Target, make_loss
-from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model, load
 from fastgbdt.parallel.reducer import ALONE, Reducer
 from fastgbdt.parallel.threads import count_threads

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.boosting.shard import Shard
@@ -15,7 +16,6 @@ from fastgbdt.boosting.training import Training
 from fastgbdt.estimators.holdout import choose_rows, counted_rows
 from fastgbdt.links import LOG
 from fastgbdt.losses import Loss, Target, TweedieLoss, make_loss
-from fastgbdt.losses.target import Floats
 from fastgbdt.model.intervals import ERROR_MODEL, ERROR_RATIOS, OFFSET_POWER
 from fastgbdt.parallel.reducer import Reducer
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import type_of_target
 
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data.targets import check_order, read_labels
 from fastgbdt.estimators.base import BaseGBDT, Classes
@@ -18,7 +19,6 @@ from fastgbdt.estimators.inputs import Inputs
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import DICT, documented, parameter, real
 from fastgbdt.losses import Loss, Target, make_loss
-from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model
 from fastgbdt.parallel.reducer import Reducer
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from fastgbdt.losses.target import Floats
+from fastgbdt.aliases import Floats
 from fastgbdt.model import Model
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastgbdt.aliases import Floats
 from fastgbdt.links import get_link
 from fastgbdt.losses import Loss
-from fastgbdt.losses.target import Floats
 
 LINK_NAMES = {
     "IdentityLink": "identity",

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.data import targets
 from fastgbdt.data.schema import Column
 from fastgbdt.data.stored import StoredTable
 from fastgbdt.data.table import is_lazy, is_stored
 from fastgbdt.losses import Loss, Target
-from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model
 from fastgbdt.model.offsets import read_offset
 from fastgbdt.parallel.reducer import ALONE, Reducer

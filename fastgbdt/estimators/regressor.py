@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
+from fastgbdt.aliases import Floats
 from fastgbdt.data.targets import check_order
 from fastgbdt.estimators.base import BaseGBDT
 from fastgbdt.estimators.inputs import Inputs
 from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import LIST, documented, parameter, real
-from fastgbdt.losses.target import Floats
 from fastgbdt.model import Model
 
 

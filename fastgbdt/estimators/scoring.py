@@ -10,9 +10,10 @@ import numpy as np
 from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.utils import _safe_indexing
 
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.preparation import Dataset, Rows
 from fastgbdt.boosting.settings import Purpose
-from fastgbdt.boosting.shard import Floats, Shard
+from fastgbdt.boosting.shard import Shard
 from fastgbdt.boosting.training import Training
 from fastgbdt.data.stored import StoredTable
 from fastgbdt.data.targets import read_numbers

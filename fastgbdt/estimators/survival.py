@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastgbdt.aliases import Floats
 from fastgbdt.estimators.base import BaseGBDT
 from fastgbdt.estimators.holdout import Codes
 from fastgbdt.estimators.inputs import Inputs
@@ -13,7 +14,6 @@ from fastgbdt.estimators.parameters import loss_parameter
 from fastgbdt.estimators.rules import documented
 from fastgbdt.estimators.scoring import score_model
 from fastgbdt.losses import Target, make_loss
-from fastgbdt.losses.target import Floats
 
 
 @documented

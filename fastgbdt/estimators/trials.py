@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgbdt.aliases import Floats
 from fastgbdt.boosting.preparation import Dataset
 from fastgbdt.boosting.stopping import Deadline, EarlyStopping
 from fastgbdt.boosting.training import Callback, Training
@@ -15,7 +16,6 @@ from fastgbdt.data.schema import Schema
 from fastgbdt.estimators import calibration, defaults
 from fastgbdt.estimators.defaults import Values, is_auto, settle
 from fastgbdt.estimators.holdout import Fold
-from fastgbdt.losses.target import Floats
 from fastgbdt.parallel.reducer import Reducer
 
 TRIALS_SHARE_OF_TIME = 0.4

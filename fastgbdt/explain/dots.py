@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt.aliases import Floats
 from fastgbdt.data.schema import Column
 from fastgbdt.explain.dependence import choose_grid
 from fastgbdt.explain.drawing import BLUE, GREY, LITERAL, RED, Axes, cm, colors, dates, name_ticks
 from fastgbdt.explain.labels import MISSING, TIMES, printable, user_values, value_texts
-
-Floats = NDArray[np.float64]
 
 _MOST_DOTS = 3000
 _SWARM_BINS = 60

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _gradients, _sums, links
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
-from fastgbdt.losses.target import Floats, Labels, Target
+from fastgbdt.losses.target import Labels, Target
 from fastgbdt.losses.totals import DerivativeTotals
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastgbdt import _gradients, _math, links
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss
-from fastgbdt.losses.target import Floats, Labels, Target
+from fastgbdt.losses.target import Labels, Target
 
 if TYPE_CHECKING:
     from fastgbdt.parallel.reducer import Reducer

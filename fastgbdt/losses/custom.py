@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import links
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundLoss, Loss
-from fastgbdt.losses.target import Floats, Labels, Target
+from fastgbdt.losses.target import Labels, Target
 
 if TYPE_CHECKING:
     from fastgbdt.parallel.reducer import Reducer

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastgbdt import _selection, links
+from fastgbdt.aliases import Floats
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, ratio, real_option
-from fastgbdt.losses.target import Floats, Labels, Target
+from fastgbdt.losses.target import Labels, Target
 
 if TYPE_CHECKING:
     from fastgbdt.parallel.reducer import Reducer

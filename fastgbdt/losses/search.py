@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgbdt import _math
-from fastgbdt.losses.target import Floats
+from fastgbdt.aliases import Floats
 
 # How far a score on a logarithmic scale is searched, and how far it moves if the loss still falls there.
 FIRST_REACH, LAST_REACH = 4.0, 64.0

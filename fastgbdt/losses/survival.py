@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastgbdt import _math, _survival, links
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, real_option
-from fastgbdt.losses.target import Floats, Labels, Target
+from fastgbdt.losses.target import Labels, Target
 
 if TYPE_CHECKING:
     from fastgbdt.parallel.reducer import Reducer

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _math
+from fastgbdt.aliases import Floats
 from fastgbdt.parallel.reducer import Reducer
 
-Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastgbdt import _gradients, _sums
-from fastgbdt.losses.target import Floats, Labels
+from fastgbdt.aliases import Floats
+from fastgbdt.losses.target import Labels
 
 if TYPE_CHECKING:
     from fastgbdt.parallel.reducer import Reducer

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastgbdt import _math, links
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, real_option
-from fastgbdt.losses.target import Floats, Labels, Target
+from fastgbdt.losses.target import Labels, Target
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
 # A target that is all 0 starts from this mean, which keeps its score finite.

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import BoundLoss, LogLoss
-from fastgbdt.losses.target import Floats
 
 Score = Callable[[Floats], float]
 

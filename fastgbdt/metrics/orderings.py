@@ -8,8 +8,9 @@ import statistics
 import numpy as np
 
 from fastgbdt import _survival
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import BoundLoss, LambdaRank
-from fastgbdt.losses.target import Floats, Labels
+from fastgbdt.losses.target import Labels
 from fastgbdt.metrics.means import Score
 from fastgbdt.parallel.reducer import ALONE
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fastgbdt.aliases import Floats
 from fastgbdt.losses import BoundLoss, Loss, Target
-from fastgbdt.losses.target import Floats
 from fastgbdt.metrics import means, orderings
 from fastgbdt.parallel.reducer import Reducer
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt._predictor import best_classes
+from fastgbdt.aliases import Floats
 from fastgbdt.data.reading import Reader
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.table import Table, is_lazy, is_stored
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     import onnx
 
     from fastgbdt.explain.explainer import Explainer, PartialDependence
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

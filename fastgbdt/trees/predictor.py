@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from fastgbdt._predictor import Router
 from fastgbdt._sieve import BLOCK_ROWS, MOST_LEAVES, MOST_NODES, Sieve
 from fastgbdt._walker import Walker
+from fastgbdt.aliases import Floats
 from fastgbdt.data.table import Table
 from fastgbdt.trees.forest import Forest
 from fastgbdt.trees.layout import Conditions, Inputs, find_inputs, set_table_bytes
 from fastgbdt.trees.validation import check_forest
-
-Floats = NDArray[np.float64]
 
 # Costs are rough nanoseconds. They decide how the work is done, and never its result.
 _SMALL_CALL = 50e3  # the most work for which neither threads nor interruption matter

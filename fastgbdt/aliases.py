@@ -1,0 +1,6 @@
+"""Names for the types of array that every layer uses."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
