@@ -44,7 +44,7 @@ def from_booster(booster: Any, estimator: Any = None) -> Model:
 
 
 def from_document(document: dict[str, Any], estimator: Any = None) -> Model:
-    learner = document["learner"]
+    learner, version = document["learner"], tuple(document["version"])
     booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
     if booster["name"] not in ("gbtree", "dart"):
         raise inexact(f"its booster is {booster['name']}, which has no trees")
@@ -61,13 +61,13 @@ def from_document(document: dict[str, Any], estimator: Any = None) -> Model:
     trees = [_read_tree(*pair) for pair in zip(model["trees"], _widened(weights), strict=True)]
     width = trees[0].values.shape[1] if trees else 1
     trees_per_round = int(model["gbtree_model_param"].get("num_parallel_tree", 1)) * n_outputs // width
-    baseline = _read_baseline(sizes["base_score"], link, n_outputs)
+    baseline = _read_baseline(sizes["base_score"], link, n_outputs, version)
     forest = build_forest(trees, model["tree_info"], baseline, trees_per_round, n_features)
     # An estimator predicts up to its best iteration, and a bare booster with every tree.
     attributes = learner["attributes"]
     if "best_iteration" in attributes and (estimator is not None or "scikit_learn" in attributes):
         forest = forest.first_rounds(int(attributes["best_iteration"]) + 1)
-    schema = _read_schema(names, model, trees, tuple(document["version"]))
+    schema = _read_schema(names, model, trees, version)
     return Model(schema, forest, loss, link, classes=default_classes(link, n_outputs))
 
 
@@ -98,11 +98,13 @@ def _widened(values: Any) -> NDArray[np.float64]:
     return np.asarray(values, np.float32).astype(np.float64)
 
 
-def _read_baseline(text: str, link: str, n_outputs: int) -> NDArray[np.float64]:
+def _read_baseline(text: str, link: str, n_outputs: int, version: tuple[int, ...]) -> NDArray[np.float64]:
     """The base score is on the scale of the predictions, except for softmax."""
     score = np.broadcast_to(_widened(json.loads(text)), n_outputs)
     if link in ("logit", "independent_logits", "probability"):
-        return np.log(score / (1 - score))
+        # As XGBoost does it: near 1, rounding to float32 moves the logit by up to 0.07.
+        share, margin = score.astype(np.float32), np.float32(1e-6 if version >= (3, 2) else 0)
+        return -np.log(_widened(1 / share.clip(margin, 1 - margin) - 1))
     return np.log(score) if link == "log" else score
 
 

@@ -52,6 +52,29 @@ def test_regression_at_thresholds_and_gaps(numbers, around_thresholds, parameter
     assert_same(model.predict(rows.astype(np.float32)), estimator.predict(rows.astype(np.float32)))
 
 
+@pytest.mark.parametrize("base_score", [1e-8, 0.99999, 0.9999999])
+def test_base_scores_near_certainty(numbers, base_score):
+    X, y = numbers
+    estimator = xgboost.XGBClassifier(n_estimators=3, base_score=base_score, **SMALL).fit(X, y > 0)
+    assert_same(convert(estimator).decision_function(X), estimator.predict(X, output_margin=True))
+
+
+def test_labels_that_never_or_always_apply(numbers):
+    X, y = numbers
+    labels = np.column_stack([y > 0, np.zeros(len(y)), np.ones(len(y))])
+    estimator = xgboost.XGBClassifier(n_estimators=3, **SMALL).fit(X, labels)
+    assert_same(convert(estimator).decision_function(X), estimator.predict(X, output_margin=True))
+
+
+def test_a_version_that_does_not_bound_the_base_score(numbers, tmp_path):
+    estimator = regressor(n_estimators=0, objective="reg:logistic", base_score=1e-8).fit(
+        numbers[0], numbers[1] > 0
+    )
+    document = json.loads(estimator.get_booster().save_raw("json")) | {"version": [3, 1, 3]}
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    assert_allclose(convert(tmp_path / "model.json").predict(numbers[0]), 1e-8, rtol=1e-6)
+
+
 @pytest.mark.parametrize("condition", [0.0, 1e-45, -1.0, 2.0, 3.4028235e38, -3.4028235e38, np.inf, -np.inf])
 def test_extreme_thresholds_act_as_in_float32(numbers, tmp_path, condition):
     X, y = numbers
