@@ -51,6 +51,12 @@ def _is_arrow_frame(X: Any) -> bool:
     return pyarrow is not None and isinstance(X, (pyarrow.Table, pyarrow.RecordBatch))
 
 
+def _has_unusual_scale(declared: Any) -> bool:
+    """Whether this is one of Arrow's decimals with a scale that narwhals refuses."""
+    is_decimal = type(declared).__module__.startswith("pyarrow") and hasattr(declared, "scale")
+    return is_decimal and not 0 <= declared.scale <= declared.precision
+
+
 def _open_pandas(frame: Any) -> Any:
     # pandas takes 10 us to hand out a column, which would double the time of a small prediction.
     if frame.size <= _MOST_CELLS_TO_COPY:
@@ -112,6 +118,8 @@ def read_series(values: Any, label: str) -> Cells:
     if hasattr(declared, "pyarrow_dtype"):
         values = values.array if hasattr(values, "array") else values
         return read_series(values.__arrow_array__(), label)
+    if _has_unusual_scale(declared):
+        return read_array(np.fromiter(values.to_pylist(), object, len(values)), label)
     series = _as_series(values)
     if series is None:
         raise refusal(label, type(values).__name__)

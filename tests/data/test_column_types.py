@@ -134,6 +134,16 @@ FAMILIES = {
             )
         ],
     ),
+    "decimals of negative scale": (
+        "number",
+        [1200, NAN, -300],
+        [*everywhere([Decimal("12e2"), None, Decimal("-3e2")], arrow=[pa.decimal128(5, -2)])],
+    ),
+    "decimals of more scale than precision": (
+        "number",
+        [0.00012, NAN, -0.00003],
+        [in_arrow(pa.array([Decimal(12), None, Decimal(-3)], pa.decimal128(3, 0)).view(pa.decimal128(3, 5)))],
+    ),
     "timestamps": (
         "timestamp",
         MICROSECONDS,
