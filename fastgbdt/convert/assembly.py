@@ -1,7 +1,7 @@
 """Build a `Model` from trees and columns in the form that every library's reader can give."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,9 +30,7 @@ class Tree:
     right: NDArray[np.int64]
     values: NDArray[np.float64]  # (nodes, width)
     fields: Mapping[str, NDArray[Any]]  # by their names in NODE
-    codes_left: Mapping[int, NDArray[np.int64]] = field(
-        default_factory=dict
-    )  # by node, for splits by category
+    codes_left: Mapping[int, NDArray[np.int64]]  # by node, for splits by category
 
 
 def build_forest(
@@ -104,10 +102,8 @@ def _average_leaves(forest: Forest) -> None:
     for splits in reversed(levels):
         first, second = left[splits], left[splits] + 1
         total = nodes["cover"][first] + nodes["cover"][second]
-        share = np.divide(nodes["cover"][first], total, out=np.full(len(total), 0.5), where=total > 0)[
-            :, None
-        ]
-        values[splits] = share * values[first] + (1 - share) * values[second]
+        share = np.divide(nodes["cover"][first], total, out=np.full(len(total), 0.5), where=total > 0)
+        values[splits] = share[:, None] * values[first] + (1 - share[:, None]) * values[second]
 
 
 def build_schema(

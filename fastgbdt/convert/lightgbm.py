@@ -20,6 +20,7 @@ from fastgbdt.convert.assembly import (
 )
 from fastgbdt.data.schema import Schema
 from fastgbdt.model.model import Model
+from fastgbdt.trees.forest import codes_in
 
 # The loss's name here, where it is the same loss and has no parameters, and the link.
 _OBJECTIVES = {
@@ -120,12 +121,11 @@ def _read_tree(block: dict[str, str], scale: float) -> Tree:
     codes_left = {}
     if n_sets := int(block["num_cat"]):
         bounds = read("cat_boundaries", np.int64, n_sets + 1)
-        words = read("cat_threshold", np.uint32, bounds[-1]).astype("<u4")
+        words = read("cat_threshold", np.uint32, bounds[-1])
     for node in np.flatnonzero(decision & _BY_CATEGORY):
         if not 0 <= (index := int(threshold[node])) < n_sets:
             raise ValueError("a split names a category set that does not exist")
-        bits = np.unpackbits(words[bounds[index] : bounds[index + 1]].view(np.uint8), bitorder="little")
-        codes_left[int(node)] = np.flatnonzero(bits)
+        codes_left[int(node)] = codes_in(words[bounds[index] : bounds[index + 1]])
     return Tree(children("left_child"), children("right_child"), values[:, None], fields, codes_left)
 
 

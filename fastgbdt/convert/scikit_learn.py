@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastgbdt.convert.assembly import Tree, build_forest, build_schema, inexact, read_classes, settle_link
 from fastgbdt.model.model import Model
+from fastgbdt.trees.forest import codes_in
 
 _LINKS = {
     "IdentityLink": "identity",
@@ -62,8 +63,9 @@ def _read_tree(tree: Any, columns: NDArray[np.intp]) -> Tree:
         "cover": nodes["count"],
         "count": nodes["count"],
     }
-    bits = np.unpackbits(tree.raw_left_cat_bitsets.astype("<u4").view(np.uint8), axis=1, bitorder="little")
     by_category = np.flatnonzero(is_split & (nodes["is_categorical"] == 1)).tolist()
-    codes_left = {node: np.flatnonzero(bits[nodes["bitset_idx"][node]]) for node in by_category}
+    codes_left = {
+        node: codes_in(tree.raw_left_cat_bitsets[nodes["bitset_idx"][node]]) for node in by_category
+    }
     left, right = (np.where(is_split, nodes[side].astype(np.int64), -1) for side in ("left", "right"))
     return Tree(left, right, nodes["value"][:, None], fields, codes_left)

@@ -95,8 +95,7 @@ class Rules:
     def left_categories(self, position: int) -> tuple[NDArray[Any], bool]:
         """The categories that a split on categories sends left, and whether missing values go too."""
         node = self._forest.nodes[position]
-        words = self._forest.category_words[node["category_start"] :][: node["category_size"]]
-        codes = np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+        codes = self._forest.codes_left(node)
         if self.described[node["feature"]].categories is None:
             return codes, bool(node["missing_left"])
         categories, numbers, for_missing = self._ordered(int(node["feature"]))

@@ -38,7 +38,7 @@ def ensemble_attributes(forest: Forest) -> dict[str, Any]:
         "leaf_weights": values[is_leaf],
     }
     if by_category.any():
-        sets = [_members(node, forest.category_words) for node in nodes[splits[by_category]]]
+        sets = [_members(forest.codes_left(node)) for node in nodes[splits[by_category]]]
         attributes["membership_values"] = np.concatenate(sets)
     return attributes
 
@@ -59,8 +59,6 @@ def _scalar_trees(forest: Forest) -> tuple[NDArray[Any], ...]:
     )
 
 
-def _members(node: Any, category_words: NDArray[np.uint32]) -> NDArray[np.float64]:
+def _members(codes: NDArray[np.intp]) -> NDArray[np.float64]:
     """The codes that go left, closed by NaN. A set may not be empty, so 0.5, which is no code, stands in."""
-    words = category_words[node["category_start"] :][: node["category_size"]].astype("<u4")
-    codes = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
     return np.append(codes if len(codes) else 0.5, np.nan)

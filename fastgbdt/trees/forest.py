@@ -33,6 +33,11 @@ ARRAYS: dict[str, tuple[Any, int]] = {
 }
 
 
+def codes_in(words: NDArray[np.uint32]) -> NDArray[np.intp]:
+    """The members of a category set, in rising order."""
+    return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+
+
 @dataclass(frozen=True, eq=False)
 class Forest:
     """A raw score is ``baseline`` plus, in the order of the trees, the value of the leaf that a row reaches.
@@ -60,6 +65,10 @@ class Forest:
     @property
     def n_rounds(self) -> int:
         return self.n_trees // self.trees_per_round
+
+    def codes_left(self, node: Any) -> NDArray[np.intp]:
+        """The category set of one of ``nodes``. It is empty for a split by threshold."""
+        return codes_in(self.category_words[node["category_start"] :][: node["category_size"]])
 
     def rounds(self, start: int, end: int) -> "Forest":
         """The trees of a run of rounds, with the same baseline. They share this forest's memory."""
