@@ -1,18 +1,13 @@
 """Sums of a loss's derivatives by leaf, in one pass over the rows."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastgbdt import _gradients, _sums
 from fastgbdt.aliases import Floats
 from fastgbdt.losses.target import Labels
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import Reducer, join_words
 
 
 class DerivativeTotals:
@@ -43,10 +38,7 @@ class DerivativeTotals:
             if scales == self.scales.tolist():
                 break
             self.scales = np.array(scales)
-        words = self.reducer.sum(words)
-        totals = np.where(
-            np.isfinite(bounds), (words[..., 0] + words[..., 1] * 2.0**-31) / self.scales, np.nan
-        )
+        totals = np.where(np.isfinite(bounds), join_words(self.reducer.sum(words)) / self.scales, np.nan)
         return totals[:, 0], totals[:, 1]
 
 

@@ -84,7 +84,7 @@ class Reducer:
             return np.full(n_labels, np.nan)
         exponent = min(31 - math.frexp(max(magnitudes))[1], 1000)
         words = self.sum(_sums.fixed_sums(values, 2.0**exponent, labels, n_labels, n_threads))
-        return (words[:, 0] + words[:, 1] * 2.0**-31) * 2.0**-exponent
+        return join_words(words) * 2.0**-exponent
 
     def total(self, values: NDArray[np.float64], n_threads: int = 1) -> float:
         """The sum of ``values`` in all shards, as ``totals`` takes it."""
@@ -92,6 +92,11 @@ class Reducer:
 
 
 ALONE = Reducer()
+
+
+def join_words(words: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Fixed-point sums as floats. The last axis holds the whole part, then the fraction in units of 2^-31."""
+    return words[..., 0] + words[..., 1] * 2.0**-31
 
 
 def accumulate(operation: Operation, total: Any, value: Any) -> Any:
