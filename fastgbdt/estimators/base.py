@@ -134,7 +134,7 @@ class BaseGBDT(Parameters, FittedGBDT):
             self, data, validation, loss, classes, start, init_model is None, resumes, watchers, started,
             count_threads(values.pop("n_jobs")), reducer, progress,
         )  # fmt: skip
-        return procedure.run(values)._replace(has_offset=data.target.offset is not None)
+        return procedure.run(values)
 
     def _record(self, outcome: Outcome) -> None:
         model = outcome.model

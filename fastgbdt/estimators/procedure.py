@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
     model: Model  # whose parameters are those that were used
     tol: float | None  # None if nothing was scored
     least_hessian: float
-    has_offset: bool = False  # or exposure
+    has_offset: bool  # or exposure
 
 
 class Refit(Training):
@@ -102,7 +102,7 @@ class Procedure:
             scores = [training.validation_shard.scores]
             intervals = calibrate([held], scores, self.loss, training.settings, self.reducer, self.n_threads)
             model = dataclasses.replace(model, extras={**model.extras, **intervals})
-        return Outcome(model, stopping.tol, training.least_hessian)
+        return Outcome(model, stopping.tol, training.least_hessian, self._has_offset)
 
     def _fit_by_trials(self, values: Values, earlier: Values) -> Outcome:
         self.loss.check(self.data.target)
@@ -163,7 +163,7 @@ class Procedure:
         training = self._training(values, self.data, None)
         training.findings = findings
         tol = None if is_auto(values["tol"]) or HISTORIES[0] not in findings else values["tol"]
-        return Outcome(training.run(self._watchers()), tol, training.least_hessian)
+        return Outcome(training.run(self._watchers()), tol, training.least_hessian, self._has_offset)
 
     def _begin(self, values: Values, data: Dataset, held: Dataset | None) -> tuple[Training, EarlyStopping]:
         training = self._training(values, data, held)
@@ -214,6 +214,10 @@ class Procedure:
             )
         )
         return are_unseen and self.loss.n_outputs == 1 and hasattr(self.estimator, "predict_interval")
+
+    @property
+    def _has_offset(self) -> bool:
+        return self.data.target.offset is not None
 
     @property
     def _first_round(self) -> int:
