@@ -16,7 +16,7 @@ from fastgbdt.data.categories import Codebook, distinct_values
 from fastgbdt.data.cells import Cells
 from fastgbdt.data.schema import TIMESTAMPS, Column, Feature, Pair, Schema, pair_keys
 from fastgbdt.data.sources import open_table
-from fastgbdt.data.statistics import Codes, Encoding, FoldedColumn, draw_folds
+from fastgbdt.data.statistics import Codes, Encoding, FoldedColumn, assign_folds
 from fastgbdt.data.table import Table
 from fastgbdt.parallel.reducer import Reducer
 
@@ -171,7 +171,7 @@ class _Builder:
         return np.fmin(self._source.column(position), size).astype(np.int32), size
 
     def _fold(self, codes: Codes, size: int, *positions: int) -> FoldedColumn:
-        folds = draw_folds(self.n_rows, self.groups, _random.derive_key(self.key, *positions), self.reducer)
+        folds = assign_folds(self.n_rows, self.groups, _random.derive_key(self.key, *positions), self.reducer)
         return FoldedColumn(self._trained(codes), size + 1, folds, self.reducer, self.n_threads)
 
     def _span(self, values: Floats) -> float:

@@ -40,7 +40,7 @@ class _Fit(NamedTuple):
     out_of_fold: Floats  # (folds, codes)
 
 
-def draw_folds(n_rows: int, groups: Codes | None, key: int, reducer: Reducer) -> Codes:
+def assign_folds(n_rows: int, groups: Codes | None, key: int, reducer: Reducer) -> Codes:
     """A fold for each training row, shared by the rows of a group."""
     if groups is None:
         hashes = _random.row_hashes(key, reducer.locate(n_rows)[0], n_rows)
