@@ -1,18 +1,14 @@
 """Find the best split of a node from the running sums of its histogram.
 
-A leaf whose rows sum to gradient G and hessian H has, at value w, the objective
-
-    f(w) = G w + (H + l2) w^2 / 2 + l1 |w|.
-
-A split's gain is the node's objective less its children's, each at its best value within the node's
-bounds. Ties go to the lowest feature, then the lowest bin.
+`_objective.pxd` defines the gain. Ties go to the lowest feature, then the lowest bin.
 """
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
+from fastgbdt._objective cimport Rules, descent, leaf_cost, leaf_value, magnitude, sign_of
 from fastgbdt._platform cimport prefetch
 from fastgbdt._random cimport mix
 from fastgbdt._simd cimport (
@@ -33,7 +29,7 @@ from fastgbdt._simd cimport (
     splat,
 )
 from fastgbdt._thresholds cimport draw_bins
-from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, nodes_of
+from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums
 
 cdef enum:
     # A gain's lowest bits give way to its position, so that one maximum finds both. Gains that agree in
@@ -68,110 +64,6 @@ cdef struct Screen:
 cdef struct Category:
     double ratio
     int bin
-
-
-cdef inline f64v magnitude(f64v x) noexcept nogil:
-    return lane_doubles(lane_bits(x) & <int64_t>0x7FFFFFFFFFFFFFFFULL)
-
-
-cdef inline f64v leaf_value(f64v gradient, f64v curvature, const Node* node, const Rules* rules) noexcept nogil:
-    """The w that minimises f within the node's bounds. `curvature` is H + l2."""
-    cdef f64v pull = lane_min(lane_max(gradient, splat(-rules.l1)), splat(rules.l1)) - gradient
-    return lane_min(lane_max(pull / curvature, splat(node.lower)), splat(node.upper))
-
-
-cdef inline double sign_of(double x) noexcept nogil:
-    return (x > 0) - (x < 0)
-
-
-cdef inline f64v slope(f64v gradient, f64v curvature, const Node* node, const Rules* rules) noexcept nogil:
-    """The derivative of a child's f at the node's value."""
-    return gradient + (curvature * node.value + rules.l1 * sign_of(node.value))
-
-
-cdef inline f64v descent(
-    f64v gradient, f64v curvature, f64v value, const Node* node, const Rules* rules
-) noexcept nogil:
-    """How far a child's f falls from the node's value to `value`.
-
-    Expanding about the node's value keeps the digits that a difference of G^2 / H terms would cancel.
-    """
-    cdef f64v step = node.value - value
-    return step * (slope(gradient, curvature, node, rules) - 0.5 * curvature * step) + rules.l1 * (
-        fabs(node.value) - magnitude(value) - sign_of(node.value) * step
-    )
-
-
-cdef inline double leaf_cost(const Node* node, const Rules* rules) noexcept nogil:
-    """The penalty that a second leaf at the node's value would add."""
-    return 0.5 * rules.l2 * node.value * node.value + rules.l1 * fabs(node.value)
-
-
-cdef inline f64v curvature_of(const Node* node, const Rules* rules) noexcept nogil:
-    return splat(max(node.sums.hessian, rules.least_hessian) + rules.l2)
-
-
-cdef inline double best_value(const Node* node, const Rules* rules) noexcept nogil:
-    return lane(leaf_value(splat(node.sums.gradient), curvature_of(node, rules), node, rules), 0)
-
-
-cdef void set_root_value(Node* root, const Rules* rules) noexcept nogil:
-    root.lower, root.upper = -INFINITY, INFINITY
-    root.value = best_value(root, rules)
-
-
-cdef void set_child_values(const Node* node, Node* left, int sign, const Rules* rules) noexcept nogil:
-    """Give both children bounds and values. A monotonic split, of `sign` 1 or -1, divides the node's range."""
-    cdef Node* right = left + 1
-    cdef double middle
-    left.lower = right.lower = node.lower
-    left.upper = right.upper = node.upper
-    if sign:
-        middle = 0.5 * (best_value(left, rules) + best_value(right, rules))
-        if sign > 0:
-            left.upper = right.lower = middle
-        else:
-            left.lower = right.upper = middle
-    left.value = best_value(left, rules)
-    right.value = best_value(right, rules)
-
-
-cdef void set_values(Node* nodes, Py_ssize_t n_nodes, const int32_t* signs, const Rules* rules) noexcept nogil:
-    """Work out a whole tree's values and gains from its sums."""
-    cdef Node* node
-    cdef Node* child
-    cdef Py_ssize_t i, side
-    set_root_value(nodes, rules)
-    for i in range(n_nodes):
-        node = nodes + i
-        node.split.gain = 0
-        if node.left != NONE:
-            set_child_values(node, nodes + node.left, signs[node.split.feature], rules)
-            for side in range(2):
-                child = nodes + node.left + side
-                node.split.gain += lane(
-                    descent(splat(child.sums.gradient), curvature_of(child, rules), splat(child.value), node, rules), 0
-                )
-            node.split.gain = max(node.split.gain - leaf_cost(node, rules), 0.0)
-
-
-def constrain_values(tree, const double[::1] leaf_values, const int32_t[::1] signs):
-    """`leaf_values` by node, clipped from the root down until they obey the monotonic `signs`."""
-    clipped = tree.copy()
-    cdef Node* nodes = nodes_of(clipped)
-    cdef Rules rules = Rules(0, 0, 0, 0, 0)
-    cdef Py_ssize_t i, left
-    # Sums whose Newton value is a leaf's own value, and above the leaves, their weighted mean.
-    for i in range(len(tree) - 1, -1, -1):
-        left = nodes[i].left
-        if left == NONE:
-            nodes[i].sums.hessian = nodes[i].cover or nodes[0].cover * 1e-18
-            nodes[i].sums.gradient = -leaf_values[i] * nodes[i].sums.hessian
-        else:
-            nodes[i].sums.hessian = nodes[left].sums.hessian + nodes[left + 1].sums.hessian
-            nodes[i].sums.gradient = nodes[left].sums.gradient + nodes[left + 1].sums.gradient
-    set_values(nodes, len(tree), &signs[0], &rules)
-    return clipped["value"].copy()
 
 
 cdef inline double largest_lane(f64v values) noexcept nogil:

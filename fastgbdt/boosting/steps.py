@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastgbdt import _splitter
+from fastgbdt import _values
 from fastgbdt.aliases import Floats
 from fastgbdt.boosting.constraints import Constraints
 from fastgbdt.boosting.settings import Settings
@@ -68,7 +68,7 @@ def leaf_values(
     else:
         values = shard.loss.search_leaves(shard.scores, output, shard.leaves, len(tree))
     if constraints.is_monotonic:
-        values = _splitter.constrain_values(tree, values, constraints.signs)
+        values = _values.constrain_values(tree, values, constraints.signs)
     return rate * values
 
 

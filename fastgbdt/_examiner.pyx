@@ -1,0 +1,197 @@
+"""Find the best splits of two siblings: build one's histogram, subtract for the other's, and search both.
+
+One task does all three for a strip of columns, while its cells are in the cache.
+"""
+
+cimport cython
+import numpy as np
+
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy
+
+from fastgbdt._cells cimport Column, Strip
+from fastgbdt._chooser cimport FeatureChooser
+from fastgbdt._forecast cimport Forecast
+from fastgbdt._histogram cimport HistogramBuilder, upcoming_cell
+from fastgbdt._memory cimport Memory
+from fastgbdt._objective cimport Rules
+from fastgbdt._random cimport mix
+from fastgbdt._rounding cimport NARROW, WIDE, Packing
+from fastgbdt._running_sums cimport restore_zero_bin, subtract
+from fastgbdt._splitter cimport is_better, search_feature
+from fastgbdt._tree cimport NONE, Feature, Node, Split
+
+cdef enum:
+    WORK_BETWEEN_INTERRUPTS = 200_000_000  # cycles
+    LEAST_SPLIT_WORK = 100_000
+    # Adding this many rows again costs about as much as storing a histogram and reading it back.
+    FLEETING_ROWS = 200
+    LEAST_FLEETING_SIZE = 65536  # sums; a smaller histogram is read back from the cache
+
+
+cdef void build_strip(void* examiner, Py_ssize_t strip, int thread) noexcept nogil:
+    (<Examiner>examiner).visit_strip(strip, thread, True, False)
+
+
+cdef void search_strip(void* examiner, Py_ssize_t strip, int thread) noexcept nogil:
+    (<Examiner>examiner).visit_strip(strip, thread, False, True)
+
+
+cdef void build_and_search_strip(void* examiner, Py_ssize_t strip, int thread) noexcept nogil:
+    (<Examiner>examiner).visit_strip(strip, thread, True, True)
+
+
+cdef void copy_root(void* examiner, Py_ssize_t part, int _thread) noexcept nogil:
+    cdef Py_ssize_t size = (<Examiner>examiner).builder.size, n_parts = (<Examiner>examiner).builder.n_strips
+    cdef Py_ssize_t start = size * part // n_parts, stop = size * (part + 1) // n_parts
+    cdef double* histogram = (<Examiner>examiner).subjects[0].histogram
+    memcpy(histogram + start, (<Examiner>examiner).ready_root + start, (stop - start) * sizeof(double))
+
+
+@cython.final
+cdef class Examiner:
+    def __cinit__(self, HistogramBuilder builder, FeatureChooser chooser, Forecast forecast, signs):
+        self.team, self.builder, self.chooser, self.forecast = builder.team, builder, chooser, forecast
+        self.signs, self.memory = signs, Memory()
+        binned = builder.partition.binned
+        self.findings = <Findings*>self.memory.zeros(self.team.n_threads, sizeof(Findings))
+        self.restored_size = 3 * binned.features["n_cells"].max() + 16
+        self.restored = <double*>self.memory.zeros(self.team.n_threads * self.restored_size, sizeof(double))
+        self.fleeting = <double*>self.memory.zeros(2 * self.team.n_threads * self.restored_size, sizeof(double))
+        # Shards must exchange whole histograms, and a sparse feature is passed over by what its parent's says.
+        if builder.size >= LEAST_FLEETING_SIZE and not (self.team.has_peers or len(binned.entries.rows)):
+            self.fleeting_rows = FLEETING_ROWS
+        for side in range(2):
+            self.allowed[side] = <uint8_t*>self.memory.hold(np.ones(len(signs), np.uint8))
+
+    cdef void build_roots(self, const Packing* packings, Py_ssize_t n_packings, double* out) noexcept nogil:
+        """Build this shard's root histograms of several trees, in one pass."""
+        cdef double work = self.builder.start(0, packings, n_packings, out)
+        self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
+
+    cdef void begin_tree(
+        self, Node* nodes, const Packing* packing, const Rules* rules, const double* ready_root
+    ) noexcept nogil:
+        """`ready_root` is the root's histogram, from `build_roots` or the forecast, or else NULL."""
+        self.nodes, self.packing, self.rules, self.ready_root = nodes, packing, rules, ready_root
+
+    cdef bint is_kept(self, Py_ssize_t node) noexcept nogil:
+        """Whether `examine` leaves the node's histogram whole."""
+        return node == 0 or self.nodes[node].sums.count > self.fleeting_rows
+
+    cdef void examine(self, Subject built, Subject derived) noexcept nogil:
+        """Fill `built`'s histogram, and take it from `derived`'s. Each that is searched gets its best `split`."""
+        cdef int side
+        self.subjects[0], self.subjects[1] = built, derived
+        for side in range(2):
+            if self.subjects[side].is_searched:
+                self.open_search(side)
+            if self.forecast is not None and self.subjects[side].node != NONE:
+                self.changes[side] = self.forecast.enter(self.nodes, self.subjects[side].node)
+        self.build_and_search(built.node)
+        for side in range(2):
+            if self.subjects[side].is_searched:
+                self.close_search(side)
+        self.work += self.builder.n_rows * self.builder.codes_per_row + self.builder.size + LEAST_SPLIT_WORK
+        if self.work > WORK_BETWEEN_INTERRUPTS:
+            self.work = 0
+            self.team.check_interrupt()
+
+    cdef void build_and_search(self, Py_ssize_t node) noexcept nogil:
+        cdef Py_ssize_t n_strips = self.builder.n_strips
+        cdef double work
+        if node == 0 and self.ready_root:
+            self.team.run(copy_root, <void*>self, n_strips, self.builder.size)
+        else:
+            work = self.builder.start(node, self.packing, 1, self.subjects[0].histogram)
+            self.is_fleeting = not (self.is_kept(node) or self.builder.n_parts)
+            if not self.team.has_peers:
+                self.team.run(build_and_search_strip, <void*>self, n_strips, work)
+                return
+            self.team.run(build_strip, <void*>self, n_strips, work)
+        if node > 0 or not self.packing.steps:  # a forecast is of all shards already
+            self.team.add_doubles(self.subjects[0].histogram, self.builder.size)
+        self.team.run(search_strip, <void*>self, n_strips, self.builder.size)
+
+    cdef void open_search(self, int side) noexcept nogil:
+        """Start every thread at the most that rounding to the nearest unit could gain in a uniform node."""
+        cdef Py_ssize_t index = self.subjects[side].node
+        cdef Node* node = self.nodes + index
+        cdef double error = 1 + (self.packing.layout == WIDE) * node.value * node.value
+        cdef int thread
+        node.split.feature = NONE
+        error *= node.sums.count * node.sums.count
+        node.split.gain = 0 if self.packing.layout == NARROW else error / (node.sums.hessian + self.rules.l2)
+        for thread in range(self.team.n_threads):
+            self.findings[thread].best[side] = node.split
+        self.threshold_keys[side] = mix(~self.packing.key, index)
+        if not self.chooser.allows_all:
+            self.chooser.choose(self.nodes, index, self.packing.key, self.allowed[side])
+
+    cdef void close_search(self, int side) noexcept nogil:
+        cdef Split* best = &self.nodes[self.subjects[side].node].split
+        cdef int thread
+        for thread in range(self.team.n_threads):
+            if is_better(&self.findings[thread].best[side], best):
+                best[0] = self.findings[thread].best[side]
+
+    cdef void visit_strip(self, Py_ssize_t strip, int thread, bint build, bint search) noexcept nogil:
+        cdef const Strip* described = self.builder.strips + strip
+        cdef const Column* column
+        cdef int index, member
+        cdef double* built
+        if build:
+            self.builder.open_strip(strip, thread)
+        for index in range(described.first_column, described.first_column + described.n_columns):
+            column = &self.builder.columns[index]
+            if described.row_starts and build and search and self.retire(self.builder.members[column.first_member]):
+                self.builder.drop_column(index, thread)
+                continue
+            built = self.builder.out if build else self.subjects[0].histogram
+            if build and search and self.is_fleeting and column.n_members == 1:
+                built = self.fleeting_sums(self.builder.members[column.first_member], thread)
+            if build:
+                self.builder.finish_column(strip, index, built, thread)
+            for member in range(column.first_member, column.first_member + column.n_members * search):
+                self.search(self.builder.members[member], built, upcoming_cell(self.builder, described, member), thread)
+
+    cdef double* fleeting_sums(self, int number, int thread) noexcept nogil:
+        """Where a histogram would start if the thread's spare room were its part for feature `number`."""
+        cdef Py_ssize_t start = self.builder.features[number].first_cell * self.builder.n_planes
+        return self.fleeting + (2 * thread * self.restored_size - start)
+
+    cdef bint retire(self, int number) noexcept nogil:
+        """If the parent stores too few rows of a sparse feature to split on it, pass that on to the children."""
+        cdef const Feature* feature = &self.builder.features[number]
+        cdef Py_ssize_t last = (feature.first_cell + feature.n_cells) * self.builder.n_planes - 1
+        if self.subjects[1].histogram == NULL or self.subjects[1].histogram[last] >= self.rules.least_count:
+            return False
+        self.subjects[0].histogram[last] = 0
+        return True
+
+    cdef void search(self, int number, double* built, Py_ssize_t upcoming, int thread) noexcept nogil:
+        cdef const Feature* feature = &self.builder.features[number]
+        cdef int side, n_planes = self.builder.n_planes
+        cdef Py_ssize_t start = feature.first_cell * n_planes, size = feature.n_cells * n_planes
+        cdef const Node* node
+        cdef double* cells
+        cdef double* histograms[2]
+        histograms[0], histograms[1] = built, self.subjects[1].histogram
+        if histograms[1]:
+            subtract(histograms[1] + start, histograms[0] + start, size)
+        for side in range(2):
+            if self.forecast is not None and histograms[side]:
+                self.forecast.add(feature, histograms[side] + start, self.changes[side], self.subjects[side].node == 0)
+            if not (self.subjects[side].is_searched and self.allowed[side][number]):
+                continue
+            node, cells = self.nodes + self.subjects[side].node, histograms[side] + start
+            # One side of any split is without the zero bin, and so has at most the rows that are stored.
+            if cells[size - 1] < self.rules.least_count:
+                continue
+            if cells[size - 1] < node.sums.count:
+                restore_zero_bin(feature, cells, n_planes, &node.sums, self.restored + thread * self.restored_size)
+                cells = self.restored + thread * self.restored_size
+            search_feature(
+                node, self.rules, feature, number, self.signs[number], self.threshold_keys[side], cells,
+                histograms[side] + upcoming * n_planes, n_planes, &self.findings[thread].best[side],
+            )
