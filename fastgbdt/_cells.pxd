@@ -12,7 +12,7 @@ cdef enum:
     BYTE_CELLS = 264
     AHEAD = 72  # rows; one that is not prefetched takes ten times as long
     NEAR = 10
-    FULL_ROW = 32  # bytes in a row of the widest tile, which never spans two cache lines
+    FULL_ROW = 32  # bytes in a row of the widest tile: half a cache line, whose cells about fill the first cache
     STAGE_ROWS = 1024
 
 
@@ -38,7 +38,12 @@ cdef struct Strip:
     int first_column
     int n_columns
     int tile
-    bint is_run  # the rows that are added follow one another
+
+
+cdef struct Block:
+    const int32_t* rows  # with AHEAD more after the last, to prefetch
+    Py_ssize_t n
+    bint is_run  # they follow one another
 
 
 ctypedef fused cell_t:
@@ -125,10 +130,11 @@ cdef inline void add_in_two_passes(
 
 
 cdef inline void add_rows_ending(
-    int n_more, Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
+    int n_more, Strip strip, Block block, const cell_t* words, cell_t* cells
 ) noexcept nogil:
     """`n_more` is the strip's columns past a multiple of eight."""
-    cdef Py_ssize_t i
+    cdef const int32_t* rows = block.rows
+    cdef Py_ssize_t i, n = block.n
     for i in range(min(n, AHEAD)):
         prefetch_row(&strip, rows[i], words, False)
     if cell_t is int64_t:
@@ -136,7 +142,7 @@ cdef inline void add_rows_ending(
         if LANES < 8 and strip.n_columns > 24 and strip.row_bytes == FULL_ROW and n >= STAGE_ROWS // 4:
             add_in_two_passes(n_more or 8, strip.codes, rows, n, words, cells)
             return
-    if strip.is_run and strip.n_columns <= 24:  # the processor prefetches these, and loads are scarce
+    if block.is_run and strip.n_columns <= 24:  # the processor prefetches these, and loads are scarce
         for i in range(rows[0], rows[0] + n):
             add_row(cells, strip.codes + i * strip.row_bytes, words[i], strip.n_columns >> 3 & 7, n_more)
         return
@@ -145,27 +151,25 @@ cdef inline void add_rows_ending(
         add_row(cells, strip.codes + rows[i] * strip.row_bytes, words[rows[i]], strip.n_columns >> 3 & 7, n_more)
 
 
-cdef inline void add_byte_rows(
-    Strip strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
-) noexcept nogil:
+cdef inline void add_byte_rows(Strip strip, Block block, const cell_t* words, cell_t* cells) noexcept nogil:
     """Each branch is compiled for its constant, since on few columns, tests for each row cost much."""
     cdef int n_more = strip.n_columns & 7
     if n_more == 0:
-        add_rows_ending(0, strip, rows, n, words, cells)
+        add_rows_ending(0, strip, block, words, cells)
     elif n_more == 1:
-        add_rows_ending(1, strip, rows, n, words, cells)
+        add_rows_ending(1, strip, block, words, cells)
     elif n_more == 2:
-        add_rows_ending(2, strip, rows, n, words, cells)
+        add_rows_ending(2, strip, block, words, cells)
     elif n_more == 3:
-        add_rows_ending(3, strip, rows, n, words, cells)
+        add_rows_ending(3, strip, block, words, cells)
     elif n_more == 4:
-        add_rows_ending(4, strip, rows, n, words, cells)
+        add_rows_ending(4, strip, block, words, cells)
     elif n_more == 5:
-        add_rows_ending(5, strip, rows, n, words, cells)
+        add_rows_ending(5, strip, block, words, cells)
     elif n_more == 6:
-        add_rows_ending(6, strip, rows, n, words, cells)
+        add_rows_ending(6, strip, block, words, cells)
     else:
-        add_rows_ending(7, strip, rows, n, words, cells)
+        add_rows_ending(7, strip, block, words, cells)
 
 
 cdef inline void add_short_rows(

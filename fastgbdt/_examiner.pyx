@@ -145,7 +145,7 @@ cdef class Examiner:
         for index in range(described.first_column, described.first_column + described.n_columns):
             column = &self.builder.columns[index]
             if described.row_starts and build and search and self.retire(self.builder.members[column.first_member]):
-                self.builder.drop_column(index, thread)
+                self.builder.drop_column(strip, index, thread)
                 continue
             built = self.builder.out if build else self.subjects[0].histogram
             if build and search and self.is_fleeting and column.n_members == 1:

@@ -25,6 +25,7 @@ cdef class HistogramBuilder:
     cdef double codes_per_row
     cdef int64_t* packed
     cdef int32_t* loads
+    cdef double* spilled  # for each packing, thread and column, planes of its cells' own sums
     cdef int64_t* joint  # for each thread, cells and then a block's words, JOINT_WORDS to each
     cdef Py_ssize_t joint_size
     cdef double* partials  # for each thread but the first, its sums of a node that is built in parts
@@ -43,12 +44,11 @@ cdef class HistogramBuilder:
     ) noexcept nogil
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil
     cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil
-    cdef void drop_column(self, int column, int thread) noexcept nogil
-    cdef void add_rows(
-        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, bint is_empty, int thread
-    ) noexcept nogil
+    cdef void drop_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil
+    cdef void add_rows(self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, int thread) noexcept nogil
     cdef void add_block(self, const Strip* strip, int32_t* rows, Py_ssize_t n, int thread) noexcept nogil
-    cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil
+    cdef bint spill(self, int column, int thread) noexcept nogil
+    cdef void flush(self, const Strip* strip, int column, double* out, bint is_empty, int thread) noexcept nogil
 
 
 cdef inline Py_ssize_t upcoming_cell(HistogramBuilder builder, const Strip* strip, int member) noexcept nogil:

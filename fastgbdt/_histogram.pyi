@@ -1,1 +1,2 @@
 BYTE_COLUMN_CELLS: int
+TILE_BYTES: int

@@ -1,17 +1,29 @@
 """Build a node's histogram: for every feature, running sums over its bins.
 
-Rows are added to packed integer cells, which are flushed into the running sums before any can overflow.
+Rows are added to packed integer cells, which are then flushed into the running sums. On the way, a cell that
+might overflow is spilled: moved to float64 sums of its own.
 The trees of one round share a root, so up to four are built at once, in 1.5 times the time of one.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from fastgbdt._cells cimport AHEAD, BYTE_CELLS, Column, Strip, add_byte_rows, add_short_rows, add_sparse_rows, cell_t
+from fastgbdt._cells cimport (
+    AHEAD,
+    BYTE_CELLS,
+    FULL_ROW,
+    Block,
+    Column,
+    Strip,
+    add_byte_rows,
+    add_short_rows,
+    add_sparse_rows,
+    cell_t,
+)
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition, span_of
 from fastgbdt._rounding cimport JOINT_WORDS, MOST_ROWS_IN_CELL, WIDE, Layout, Packing, words_in
-from fastgbdt._running_sums cimport FIRST, LATER, ONLY, Fill, unpack
+from fastgbdt._running_sums cimport FIRST, HEAVY, LATER, ONLY, Fill, add_spilled, next_heavy, spill_cell, unpack
 from fastgbdt._simd cimport LANES, f64v, i64v, lane_bits, pair, quad, splat
 from fastgbdt._tree cimport Feature
 
@@ -21,21 +33,21 @@ cdef extern from "_inline.h":
 
 
 cdef enum:
-    FLUSHED = 1 << 30  # in a column's load: its sums are no longer empty
+    SPILLED = 1 << 30  # added to a column's load once any of its cells is
 
-BYTE_COLUMN_CELLS = BYTE_CELLS
+BYTE_COLUMN_CELLS, TILE_BYTES = BYTE_CELLS, FULL_ROW
 
 
 cdef inline void add_strip_rows(
-    HistogramBuilder builder, const Strip* strip, const int32_t* rows, Py_ssize_t n, const cell_t* words, cell_t* cells
+    HistogramBuilder builder, const Strip* strip, Block block, const cell_t* words, cell_t* cells
 ) noexcept nogil:
     cdef const Column* columns = &builder.columns[strip.first_column]
     if strip.row_starts:
-        add_sparse_rows(strip[0], rows, n, words, cells)
+        add_sparse_rows(strip[0], block.rows, block.n, words, cells)
     elif builder.partition.bytes_per_bin == 1:
-        add_byte_rows(strip[0], rows, n, words, cells + columns.first_cell)
+        add_byte_rows(strip[0], block, words, cells + columns.first_cell)
     else:
-        add_short_rows(strip[0], columns, rows, n, words, cells)
+        add_short_rows(strip[0], columns, block.rows, block.n, words, cells)
 
 
 cdef void unbundle(
@@ -70,19 +82,33 @@ cdef void unbundle(
 
 
 cdef void empty_cells(
-    HistogramBuilder builder, const Strip* strip, const Column* column, Layout layout, int64_t* cells, double* out,
-    bint is_empty,
+    HistogramBuilder builder, const Strip* strip, const Column* column, Layout layout, int64_t* cells, double* spilled,
+    double* out, bint is_empty,
 ) noexcept nogil:
-    """Move a column's packed cells into its features' running sums."""
+    """Move a column's packed cells, and its `spilled` sums unless NULL, into its features' running sums."""
     cdef double by_code[3 * 256]
-    cdef Fill first = ONLY if builder.n_rows <= MOST_ROWS_IN_CELL else FIRST
-    cdef const double* upcoming = out + upcoming_cell(builder, strip, column.first_member) * builder.n_planes
+    cdef double* running = by_code
+    cdef const double* upcoming = by_code
+    cdef Fill fill = ONLY if builder.n_rows <= MOST_ROWS_IN_CELL else FIRST
     if column.n_members == 1:
-        out += builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
-        unpack(layout, first if is_empty else LATER, cells, column.n_cells, out, upcoming)
-    else:
-        unpack(layout, first, cells, column.n_cells, by_code, by_code)
+        running = out + builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
+        upcoming = out + upcoming_cell(builder, strip, column.first_member) * builder.n_planes
+        fill = fill if is_empty else LATER
+    unpack(layout, fill, cells, column.n_cells, running, upcoming)
+    if spilled:
+        add_spilled(spilled, column.n_cells, builder.n_planes, running)
+    if column.n_members > 1:
         unbundle(builder, column, by_code, out, is_empty)
+
+
+cdef inline int32_t* load_of(HistogramBuilder builder, const Strip* strip, int column, int thread) noexcept nogil:
+    """A bound on the rows in the column's fullest cell."""
+    return builder.loads + thread * builder.most_columns + column - strip.first_column
+
+
+cdef inline double* spilled_sums(HistogramBuilder builder, int column, Py_ssize_t packing, int thread) noexcept nogil:
+    cdef Py_ssize_t start = (packing * builder.team.n_threads + thread) * (builder.packed_size // 2)
+    return builder.spilled + (start + builder.columns[column].first_cell) * builder.n_planes
 
 
 cdef inline void copy_words(
@@ -114,9 +140,9 @@ cdef void fill_part(HistogramBuilder builder, Py_ssize_t task, int thread) noexc
     cdef double* out = thread_sums(builder, thread)
     cdef int64_t* visit = last_visit(builder, thread, tile.tile)
     cdef int column
-    builder.add_rows(tile, first, last - first, out, visit[0] != builder.n_builds, thread)
+    builder.add_rows(tile, first, last - first, thread)
     for column in range(tile.first_column, tile.first_column + tile.n_columns):
-        builder.flush(tile, column, out, thread)
+        builder.flush(tile, column, out, visit[0] != builder.n_builds, thread)
     visit[0] = builder.n_builds
 
 
@@ -161,6 +187,9 @@ cdef class HistogramBuilder:
             self.visits = <int64_t*>self.memory.zeros(n_threads * (self.n_tiles + 16), sizeof(int64_t))
         self.packed_size = 2 * int((tiling.columns["first_cell"] + tiling.columns["n_cells"]).max(initial=0))
         self.packed = <int64_t*>self.memory.zeros(n_threads * self.packed_size, sizeof(int64_t))
+        if partition.n_rows > MOST_ROWS_IN_CELL:
+            n_sums = most_packings * n_threads * n_planes * self.packed_size // 2
+            self.spilled = <double*>self.memory.zeros(n_sums, sizeof(double))
         if most_packings > 1:
             self.joint_size = JOINT_WORDS * (self.packed_size // 2 + MOST_ROWS_IN_CELL + 1)
             self.joint = <int64_t*>self.memory.zeros(n_threads * self.joint_size, sizeof(int64_t))
@@ -204,13 +233,13 @@ cdef class HistogramBuilder:
 
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil:
         if not self.n_parts:
-            self.add_rows(self.strips + strip, 0, self.n_rows, self.out, True, thread)
+            self.add_rows(self.strips + strip, 0, self.n_rows, thread)
 
     cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil:
         cdef const Feature* feature
         cdef Py_ssize_t member, packing, start, first_member = self.columns[column].first_member
         if not self.n_parts:
-            self.flush(self.strips + strip, column, out, thread)
+            self.flush(self.strips + strip, column, out, True, thread)
             return
         for member in range(first_member, first_member + self.columns[column].n_members):
             feature = &self.features[self.members[member]]
@@ -218,40 +247,41 @@ cdef class HistogramBuilder:
                 start = packing * self.size + feature.first_cell * self.n_planes
                 merge_parts(self, self.strips[strip].tile, start, feature.n_cells * self.n_planes)
 
-    cdef void drop_column(self, int column, int thread) noexcept nogil:
+    cdef void drop_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil:
         """Instead of finishing a column, empty its packed cells."""
         cdef Py_ssize_t i, n_words = words_in(self.packings.layout)
         cdef i64v* cells = <i64v*>(self.packed + thread * self.packed_size + self.columns[column].first_cell * n_words)
         for i in range(self.columns[column].n_cells * n_words // LANES):
             cells[i] = lane_bits(splat(0))
+        if load_of(self, self.strips + strip, column, thread)[0] >= SPILLED:
+            memset(spilled_sums(self, column, 0, thread), 0, self.columns[column].n_cells * self.n_planes * 8)
 
-    cdef void add_rows(
-        self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, double* out, bint is_empty, int thread
-    ) noexcept nogil:
+    cdef void add_rows(self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, int thread) noexcept nogil:
         """Add `n_rows` of the node's rows, after the first `skip`, to the thread's packed cells."""
-        cdef int32_t* loads = self.loads + thread * self.most_columns
+        cdef int32_t* loads = load_of(self, strip, strip.first_column, thread)
         cdef int32_t rows[MOST_ROWS_IN_CELL + AHEAD]
         cdef bint may_overflow = n_rows > MOST_ROWS_IN_CELL
+        cdef Py_ssize_t block_size = MOST_ROWS_IN_CELL - may_overflow * (HEAVY - 1)
         cdef Py_ssize_t i, n, taken, n_segments, segment = 0
         cdef int crowd
-        for i in range(strip.n_columns):
-            loads[i] = 0 if is_empty else FLUSHED
+        memset(loads, 0, strip.n_columns * sizeof(int32_t))
         while n_rows:
             # The segments' lists are joined, so that prefetching runs on from one to the next.
             n, n_segments = 0, 0
-            while n < min(n_rows, MOST_ROWS_IN_CELL):
+            while n < min(n_rows, block_size):
                 taken = span_of(self.partition, self.node, segment).count - skip
                 if taken <= 0:
                     segment, skip = segment + 1, -taken
                     continue
-                taken = min(taken, min(n_rows, MOST_ROWS_IN_CELL) - n)
+                taken = min(taken, min(n_rows, block_size) - n)
                 self.partition.copy_rows(self.node, segment, skip, taken, &rows[n])
                 n, skip, n_segments = n + taken, skip + taken, n_segments + 1
-            # A load bounds the rows in a column's fullest cell. Evenly filled columns are seldom flushed.
+            # The loads of evenly filled columns rise slowly, so their cells are seldom looked at.
             for i in range(strip.n_columns if may_overflow else 0):
                 crowd = <int>min(n, n_segments * self.columns[strip.first_column + i].crowd)
-                if loads[i] % FLUSHED + crowd > MOST_ROWS_IN_CELL:
-                    self.flush(strip, <int>(strip.first_column + i), out, thread)
+                if loads[i] % SPILLED + crowd > MOST_ROWS_IN_CELL:
+                    loads[i] = self.spill(<int>(strip.first_column + i), thread) * SPILLED | loads[i] & SPILLED
+                    loads[i] += HEAVY - 1
                 loads[i] += crowd
             self.add_block(strip, rows, n, thread)
             n_rows -= n
@@ -260,48 +290,68 @@ cdef class HistogramBuilder:
         cdef int64_t* cells = self.packed + thread * self.packed_size
         cdef const Packing* packing = self.packings
         cdef Py_ssize_t i, width, first = rows[0]
-        cdef Strip block = strip[0]
-        block.is_run = self.node == 0 and self.partition.sample == NULL
+        cdef Block block = Block(rows, n, self.node == 0 and self.partition.sample == NULL)
         if self.n_packings == 1:
             for i in range(AHEAD):
                 rows[n + i] = rows[n - 1]
             if packing.layout == WIDE:
-                add_strip_rows(self, &block, rows, n, <const pair*>packing.words, <pair*>cells)
+                add_strip_rows(self, strip, block, <const pair*>packing.words, <pair*>cells)
             else:
-                add_strip_rows(self, &block, rows, n, <const int64_t*>packing.words, cells)
+                add_strip_rows(self, strip, block, <const int64_t*>packing.words, cells)
             return
         # These rows are neighbours. Lay their words side by side, and number them from the first.
         cells = self.joint + thread * self.joint_size
         cdef int64_t* words = cells + JOINT_WORDS * self.packed_size // 2
         cdef int64_t* lane = words
+        cdef Strip renumbered = strip[0]
         for i in range(self.n_packings):
             width = words_in(packing[i].layout)
             copy_words(lane, JOINT_WORDS, packing[i].words + first * width, width, packing[i].layout, n)
             lane += width
         for i in range(n + AHEAD):
             rows[i] = <int32_t>min(i, n - 1)
-        if block.row_starts:
-            block.row_starts += first
+        if renumbered.row_starts:
+            renumbered.row_starts += first
         else:
-            block.codes += first * block.row_bytes
-        add_strip_rows(self, &block, rows, n, <const quad*>words, <quad*>cells)
+            renumbered.codes += first * renumbered.row_bytes
+        add_strip_rows(self, &renumbered, block, <const quad*>words, <quad*>cells)
 
-    cdef void flush(self, const Strip* strip, int column, double* out, int thread) noexcept nogil:
+    cdef bint spill(self, int column, int thread) noexcept nogil:
+        """Leave fewer than HEAVY rows in each of a column's cells. True if any had more."""
+        cdef Py_ssize_t i, stride = words_in(self.packings.layout), n_cells = self.columns[column].n_cells
+        cdef int64_t* cells = self.packed + thread * self.packed_size
+        cdef int64_t* words
+        if self.n_packings > 1:
+            cells, stride = self.joint + thread * self.joint_size, JOINT_WORDS
+        cells += self.columns[column].first_cell * stride
+        cdef Py_ssize_t cell = next_heavy(cells, stride, 0, n_cells)
+        cdef bint is_any = cell < n_cells
+        while cell < n_cells:
+            words = cells + cell * stride
+            for i in range(self.n_packings):
+                spill_cell(self.packings[i].layout, words, spilled_sums(self, column, i, thread) + cell, n_cells)
+                words += words_in(self.packings[i].layout)
+            cell = next_heavy(cells, stride, cell, n_cells)
+        return is_any
+
+    cdef void flush(self, const Strip* strip, int column, double* out, bint is_empty, int thread) noexcept nogil:
         cdef const Column* described = &self.columns[column]
         cdef int64_t* packed = self.packed + thread * self.packed_size
-        cdef int32_t* load = self.loads + thread * self.most_columns + column - strip.first_column
-        cdef bint is_empty = load[0] < FLUSHED
-        cdef Layout layout = self.packings.layout
-        load[0] = FLUSHED
-        if self.n_packings == 1:
-            packed += described.first_cell * words_in(layout)
-            empty_cells(self, strip, described, layout, packed, out, is_empty)
-            return
-        cdef int64_t* joint = self.joint + thread * self.joint_size + described.first_cell * JOINT_WORDS
+        cdef int64_t* joint = NULL
+        cdef double* spilled = NULL
+        cdef Layout layout
         cdef Py_ssize_t i, lane = 0
+        if self.n_packings == 1:
+            packed += described.first_cell * words_in(self.packings.layout)
+        else:
+            joint = self.joint + thread * self.joint_size + described.first_cell * JOINT_WORDS
         for i in range(self.n_packings):
             layout = self.packings[i].layout
-            copy_words(packed, words_in(layout), joint + lane, JOINT_WORDS, layout, described.n_cells)
-            empty_cells(self, strip, described, layout, packed, out + i * self.size, is_empty)
+            if joint:
+                copy_words(packed, words_in(layout), joint + lane, JOINT_WORDS, layout, described.n_cells)
+            if load_of(self, strip, column, thread)[0] >= SPILLED:
+                spilled = spilled_sums(self, column, i, thread)
+            empty_cells(self, strip, described, layout, packed, spilled, out + i * self.size, is_empty)
             lane += words_in(layout)
-        memset(joint, 0, described.n_cells * JOINT_WORDS * sizeof(int64_t))
+        if joint:
+            memset(joint, 0, described.n_cells * JOINT_WORDS * sizeof(int64_t))

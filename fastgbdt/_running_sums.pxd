@@ -23,6 +23,9 @@ from fastgbdt._simd cimport (
 )
 from fastgbdt._tree cimport Feature, Sums
 
+cdef enum:
+    HEAVY = 1024  # rows, from which a cell is spilled
+
 cdef enum Fill:
     ONLY  # the node's rows would fit in one cell, so its words are summed before their fields are parted
     FIRST
@@ -99,6 +102,46 @@ cdef inline void unpack(
         unpack_with(NARROW, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
     else:
         unpack_with(WIDE, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
+
+
+cdef inline Py_ssize_t next_heavy(
+    const int64_t* cells, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t n_cells
+) noexcept nogil:
+    """The first heavy cell, given that none is before `start`; or `n_cells`."""
+    cdef Py_ssize_t group, i
+    cdef int64_t seen
+    for group in range(start // 8, n_cells // 8):
+        seen = 0
+        for i in range(8):
+            seen |= cells[(8 * group + i) * stride]
+        if seen & MOST_ROWS_IN_CELL >= HEAVY:
+            for i in range(8 * group, 8 * group + 8):
+                if cells[i * stride] & MOST_ROWS_IN_CELL >= HEAVY:
+                    return i
+    return n_cells
+
+
+cdef inline void spill_cell(Layout layout, int64_t* words, double* sums, Py_ssize_t n_cells) noexcept nogil:
+    """Empty one packed cell into its sums, which lie in planes of `n_cells`."""
+    sums[0] += words[0] >> (NARROW_GRADIENT_SHIFT if layout == NARROW else COUNT_BITS)
+    if layout == NARROW:
+        sums[n_cells] += (words[0] & (1LL << NARROW_GRADIENT_SHIFT) - 1) >> COUNT_BITS
+    elif layout == WIDE:
+        sums[n_cells] += words[1]
+        words[1] = 0
+    sums[(1 if layout == COUNTED else 2) * n_cells] += words[0] & MOST_ROWS_IN_CELL
+    words[0] = 0
+
+
+cdef inline void add_spilled(double* spilled, Py_ssize_t n_cells, int n_planes, double* out) noexcept nogil:
+    """Empty cells' own sums into running ones."""
+    cdef Py_ssize_t plane, i, n = n_cells // LANES
+    cdef f64v carry
+    for plane in range(n_planes):
+        carry = splat(0)
+        for i in range(plane * n, (plane + 1) * n):
+            extend(<f64v*>out + i, (<f64v*>spilled)[i], &carry, LATER)
+            (<f64v*>spilled)[i] = splat(0)
 
 
 cdef inline void restore_zero_bin(

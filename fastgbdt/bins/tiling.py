@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _storage
-from fastgbdt._histogram import BYTE_COLUMN_CELLS
+from fastgbdt._histogram import BYTE_COLUMN_CELLS, TILE_BYTES
 from fastgbdt.bins.sources import Indices, starts_of
 from fastgbdt.bins.table import NONE, BinnedTable, round_up_cells
 
 COLUMN = np.dtype([(name, "i4") for name in ("first_cell", "n_cells", "first_member", "n_members", "crowd")])
-TILE_BYTES = 32  # a row of a tile: half a cache line, whose cells about fill the first-level cache
 SPARSE_TILE_CELLS = 65536  # these fit the second-level cache
 LEAST_SPARSE_ENTRIES = 16  # for each row of a tile, on average
 TASKS_PER_THREAD = 4  # enough to even out threads that run at different speeds
