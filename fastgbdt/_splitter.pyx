@@ -242,6 +242,21 @@ cdef double least_support(const Candidates* bins, const Rules* rules, int n_bins
     return max(1.0, min(5 * (rules.least_count - 1), 0.5 * rows / n_present))
 
 
+cdef inline bint improve_with_prior(
+    Candidates bins, Node node, Rules rules, double prior, int number, Split* best
+) noexcept nogil:
+    """As `improve`, with `prior` more hessian in each child that pulls it toward the node's value."""
+    cdef Candidates padded = bins
+    padded.extra = Sums(-prior * node.value, prior, 0)
+    node.sums.gradient += 2 * padded.extra.gradient
+    node.sums.hessian += 2 * prior
+    rules.least_hessian += prior
+    if not improve(&padded, &node, &rules, number, 0, best):
+        return False
+    best.left = sums_at(&bins, best.bin)
+    return True
+
+
 cdef void search_categories(
     const Candidates* bins, const Node* node, const Rules* rules, int n_bins, int number, Split* best
 ) noexcept nogil:
@@ -250,8 +265,8 @@ cdef void search_categories(
     cdef double running[3][MOST_CATEGORIES]
     cdef Sums own, total = Sums(0, 0, 0), rest = Sums(0, 0, 0)
     cdef double support = least_support(bins, rules, n_bins)
-    # Among many, a small category's ratio is drawn toward the node's, as if by this much hessian of its own.
-    cdef double prior = 3 * (rules.least_count - 1) * (n_bins > FEW_CATEGORIES) * node.sums.hessian / node.sums.count
+    # The best of many subsets fits noise, so each category and child is drawn toward the node by this much hessian.
+    cdef double prior = 10 * (rules.least_count - 1) * (n_bins > FEW_CATEGORIES) * node.sums.hessian / node.sums.count
     cdef double mean = node.sums.gradient / node.sums.hessian
     cdef int bin, i, n = 0
     for bin in range(n_bins + 1):
@@ -270,7 +285,7 @@ cdef void search_categories(
             own = rest if order[i].bin == n_bins else sums_in(bins, order[i].bin)
             total = Sums(total.gradient + own.gradient, total.hessian + own.hessian, total.count + own.count)
         running[0][i], running[1][i], running[2][i] = total.gradient, total.hessian, total.count
-    if not improve(&ordered, node, rules, number, 0, best):
+    if not improve_with_prior(ordered, node[0], rules[0], prior, number, best):
         return
     best.is_categorical = True
     for i in range(n):

@@ -5,6 +5,7 @@ import oracle
 import pytest
 from fitting import as_classes, edges_of, fit, mixed_table, start
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from fastgbdt.boosting import growth
 
@@ -78,6 +79,22 @@ def test_every_features_histogram_gives_the_oracles_sums(max_bins, n_threads):
         )
 
 
+@pytest.mark.parametrize("n_classes", [None, 2, 5])
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize(("form", "n_threads"), [(np.asarray, 1), (np.asarray, 3), (sparse.csr_array, 2)])
+def test_crowded_cells_lose_nothing_in_any_kind_of_word(n_classes, is_wide, form, n_threads, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.choice(6, (50_000, 5), p=[0.1, 0.6, 0.15, 0.1, 0.04, 0.01]).astype(float)
+    X[:, 4] *= random.random(len(X)) < 0.2
+    y = as_classes(np.sin(X) @ [1.0, 0.8, 0.6, 0.5, 1.3] + 0.3 * random.normal(size=len(X)), n_classes)
+    if is_wide:
+        monkeypatch.setattr(growth, "_carry_over", lambda extras, name, fresh: fresh + (fresh.dtype == bool))
+    model = fit(form(X), y, n_classes=n_classes, max_iter=2, max_leaf_nodes=6, n_threads=n_threads)
+    rules = oracle.Rules(max_leaves=6)
+    expected = oracle.fit(X, y, X[:500], edges_of(X, 255), n_classes=n_classes, rounds=2, rules=rules)
+    assert_allclose(model.decision_function(X[:500]), expected.T.squeeze(), atol=1e-8)
+
+
 @pytest.mark.parametrize("n_features", [1, 7, 16, 31, 32, 33, 70])
 def test_every_column_of_every_tile_is_searched(n_features):
     X = np.random.default_rng(0).normal(size=(600, n_features))
@@ -95,6 +112,17 @@ def test_a_subset_of_categories_is_the_best_of_all_subsets(seed):
     model, tree, expected = first_trees(X, y, oracle.Rules(max_leaves=8, least_count=1, categorical=(0, 1)))
     assert_allclose(split_gains(model), np.sort(tree.gains()), rtol=1e-7)
     assert_allclose(model.predict(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("effect", "least_count", "winner"), [(1.0, 1, 0), (1.0, 20, 1), (2.0, 20, 0)])
+def test_a_few_rows_among_many_categories_must_gain_more_than_a_threshold(effect, least_count, winner):
+    """An effect of 1 gains 47.5, or 17.7 once 190 average rows join each side. The threshold gains 40."""
+    rows = np.arange(2000)
+    X = np.column_stack([rows // 100, rows % 2]).astype(float)
+    y = effect * (X[:, 0] == 7) + 0.4 * X[:, 1]
+    model = fit(X, y, max_iter=1, max_leaf_nodes=2, min_samples_leaf=least_count, categorical_features=[0])
+    assert model.forest.nodes["feature"][0] == winner
+    assert model.forest.nodes["gain"][0] == pytest.approx([47.5 * effect**2, 40.0][winner])
 
 
 def test_a_pool_too_small_for_the_waiting_leaves_changes_nothing(monkeypatch):
