@@ -11,7 +11,8 @@ from fastgbdt.aliases import Floats
 FIRST_REACH, LAST_REACH = 4.0, 64.0
 BOUNDED_STEP = 5.0
 
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-10  # as a share of the step
+_LEAST_STEP = 1e-5  # as a share of the first reach; a smaller one is found no more finely
 _MOST_ITERATIONS = 200
 
 # Given a step for each function, returns their slopes there, and their curvatures if known.
@@ -38,12 +39,28 @@ def find_minima(slopes: Slopes, n_functions: int, first_reach: float, last_reach
         proposal = np.where(searching, np.where(is_sound, proposal, 0.5 * (low + high)), steps)
         move_before, last_move = last_move, abs(proposal - steps)
         earlier_steps, earlier_slope, steps = steps, slope, proposal
-        searching &= last_move > _TOLERANCE * (abs(steps) + 1e-5 * first_reach)
+        searching &= last_move > _TOLERANCE * (abs(steps) + _LEAST_STEP * first_reach)
         if not searching.any():
             break
         slope, curvature = slopes(steps)
         low, high = np.where(slope <= 0, steps, low), np.where(slope >= 0, steps, high)
     return np.where(has_minimum, steps, BOUNDED_STEP * downhill + 0.0)
+
+
+def find_minimum(slopes: Slopes, first_reach: float, last_reach: float) -> float:
+    """As ``find_minima`` for one function. While Newton's moves keep halving, it needs no bracket."""
+    step, last_move = 0.0, first_reach
+    for iteration in range(_MOST_ITERATIONS):
+        slope, curvature = slopes(np.array([step]))
+        if curvature is None or not 2 * abs(slope[0]) < last_move * curvature[0]:
+            break
+        move = float(slope[0] / curvature[0])
+        # The next move would shrink at least as much as this one has.
+        step, error = step - move, abs(move) * (abs(move) / last_move if iteration else 1.0)
+        if error <= _TOLERANCE * (abs(step) + _LEAST_STEP * first_reach):
+            return step
+        last_move = abs(move)
+    return float(find_minima(slopes, 1, first_reach, last_reach)[0])
 
 
 def _bracket(slopes: Slopes, downhill: Floats, reach: float, last_reach: float) -> tuple[Floats, Floats]:
