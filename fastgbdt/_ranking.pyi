@@ -1,26 +1,24 @@
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats: TypeAlias = NDArray[np.float64]
+from fastgbdt.aliases import Floats
 
 class Queries:
     def __init__(
         self,
         order: NDArray[np.int32],
         starts: NDArray[np.int64],
-        gains: _Floats,
-        discounts: _Floats,
+        gains: Floats,
+        discounts: Floats,
         n_threads: int,
     ) -> None: ...
-    def discounted_gains(self, scores: _Floats) -> _Floats: ...
+    def discounted_gains(self, scores: Floats) -> Floats: ...
     def fill_gradients(
         self,
-        anchors: _Floats,
-        scores: _Floats | None,
-        weights: _Floats,
-        dampers: _Floats,
-        gradients: _Floats,
-        hessians: _Floats,
+        anchors: Floats,
+        scores: Floats | None,
+        weights: Floats,
+        dampers: Floats,
+        gradients: Floats,
+        hessians: Floats,
     ) -> None: ...

@@ -70,9 +70,8 @@ def unpack(data: bytes) -> tuple[Any, Arrays]:
 
 def read(path: str | os.PathLike[str]) -> bytes:
     with open(os.fspath(path), "rb") as file:
-        start = file.read(_HEADER_START)
-        _check_start(start)  # before reading on: a wrong path may name something endless
-        return start + file.read()
+        _check_magic(file.peek())  # before reading on: a wrong path may name something endless
+        return file.read()
 
 
 def write(path: str | os.PathLike[str], data: bytes) -> None:
@@ -103,9 +102,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.remove(temporary)
 
 
-def _check_start(start: bytes) -> None:
+def _check_magic(start: bytes) -> None:
     if start[: len(MAGIC)] != MAGIC[: len(start)]:
         raise ValueError("This is not a fastgbdt model file. For another library's model, use convert().")
+
+
+def _check_start(start: bytes) -> None:
+    _check_magic(start)
     if len(start) < _HEADER_START:
         raise ValueError(f"The model file is truncated: it has only {len(start)} bytes.")
     if not 1 <= (version := _START.unpack_from(start)[1]) <= NEWEST_VERSION:

@@ -1,9 +1,9 @@
 """The conditions under which kernels may follow a forest's indices unchecked."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastgbdt.trees.forest import ARRAYS, LEAF, Forest
+from fastgbdt._checker import find_fault
+from fastgbdt.trees.forest import ARRAYS, Forest
 
 
 def check_forest(forest: Forest, n_features: int) -> None:
@@ -12,10 +12,10 @@ def check_forest(forest: Forest, n_features: int) -> None:
         array = getattr(forest, name)
         _require(array.dtype == dtype and array.ndim == n_axes, f"{name} has the wrong type or shape")
     _check_sizes(forest)
-    is_split = forest.nodes["feature"] != LEAF
-    _check_splits(forest, np.flatnonzero(is_split), n_features)
-    is_sound = np.isfinite(forest.values) | is_split[:, None]
-    _require(is_sound.all() and np.isfinite(forest.baseline).all(), "a value is not finite")
+    _require(np.isfinite(forest.baseline).all(), "the baseline is not finite")
+    n_words = len(forest.category_words)
+    fault = find_fault(forest.nodes, forest.values, forest.tree_starts, n_features, n_words)
+    _require(not fault, fault)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -40,24 +40,3 @@ def _check_sizes(forest: Forest) -> None:
         1 <= forest.trees_per_round < 2**31 and forest.n_trees % forest.trees_per_round == 0,
         "the trees do not fill whole rounds",
     )
-
-
-def _check_splits(forest: Forest, splits: NDArray[np.intp], n_features: int) -> None:
-    nodes, starts = forest.nodes.take(splits), forest.tree_starts
-    # Seen as unsigned, a negative number is too large.
-    _require((nodes["feature"].view("<u4") < n_features).all(), "a split names a feature that does not exist")
-    _require((nodes["missing_left"].view("<u4") < 2).all(), "missing_left is neither 0 nor 1")
-
-    n_splits = np.diff(splits.searchsorted(starts))
-    left = starts[:-1].repeat(n_splits) + nodes["left"]
-    _require(((left > splits) & (left + 1 < starts[1:].repeat(n_splits))).all(), "a child is out of place")
-    has_parent = np.zeros(len(forest.nodes), bool)
-    has_parent[starts[:-1]] = has_parent[left] = has_parent[1:][left] = True
-    is_one_each = has_parent.all() and forest.n_trees + 2 * len(splits) == len(has_parent)
-    _require(is_one_each, "a node has no parent, or several")
-
-    by_set = nodes["category_size"] != 0
-    start, size = (nodes[name][by_set].astype(np.int64) for name in ("category_start", "category_size"))
-    in_range = (size > 0) & (size < 2**26) & (start >= 0) & (start + size <= len(forest.category_words))
-    _require(in_range.all(), "a category set is out of range")
-    _require(not (np.isnan(nodes["threshold"]) & ~by_set).any(), "a threshold is NaN")
