@@ -8,6 +8,15 @@ from fastgbdt._team cimport Team
 from fastgbdt._tree cimport Feature
 
 
+cdef struct Tally:
+    # One thread's sums for the columns of one tile.
+    int64_t* cells
+    double* spilled  # for each packing and column, planes of its cells' own sums
+    int32_t* loads  # for each column, a bound on the rows in its fullest cell
+    int64_t last_build  # that the thread had a part of
+    char padding[96]
+
+
 cdef class HistogramBuilder:
     cdef Team team
     cdef Partition partition
@@ -21,15 +30,12 @@ cdef class HistogramBuilder:
     cdef Py_ssize_t n_tiles, n_strips
     cdef const int64_t[:, ::1] divisions
     cdef int n_planes
-    cdef Py_ssize_t size, packed_size, most_columns
+    cdef Py_ssize_t size, most_cells
     cdef double codes_per_row
-    cdef int64_t* packed
-    cdef int32_t* loads
-    cdef double* spilled  # for each packing, thread and column, planes of its cells' own sums
-    cdef int64_t* joint  # for each thread, cells and then a block's words, JOINT_WORDS to each
-    cdef Py_ssize_t joint_size
-    cdef double* partials  # for each thread but the first, its sums of a node that is built in parts
-    cdef int64_t* visits  # for each thread and tile, the last build that it had a part of
+    cdef Tally* tallies
+    cdef Py_ssize_t tallies_per_thread
+    cdef int64_t* scratch  # for each thread, words on their way to or from lying side by side
+    cdef Py_ssize_t scratch_size
     # The histograms being built: one for each packing.
     cdef const Packing* packings
     cdef Py_ssize_t n_packings
@@ -47,8 +53,9 @@ cdef class HistogramBuilder:
     cdef void drop_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil
     cdef void add_rows(self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, int thread) noexcept nogil
     cdef void add_block(self, const Strip* strip, int32_t* rows, Py_ssize_t n, int thread) noexcept nogil
-    cdef bint spill(self, int column, int thread) noexcept nogil
-    cdef void flush(self, const Strip* strip, int column, double* out, bint is_empty, int thread) noexcept nogil
+    cdef int32_t spill(self, Tally* tally, int column, int32_t load) noexcept nogil
+    cdef int32_t gather(self, const Strip* strip, int column, int thread) noexcept nogil
+    cdef void flush(self, const Strip* strip, int column, double* out, bint is_spilled, int thread) noexcept nogil
 
 
 cdef inline Py_ssize_t upcoming_cell(HistogramBuilder builder, const Strip* strip, int member) noexcept nogil:

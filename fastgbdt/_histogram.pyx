@@ -23,8 +23,8 @@ from fastgbdt._cells cimport (
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition, span_of
 from fastgbdt._rounding cimport JOINT_WORDS, MOST_ROWS_IN_CELL, WIDE, Layout, Packing, words_in
-from fastgbdt._running_sums cimport FIRST, HEAVY, LATER, ONLY, Fill, add_spilled, next_heavy, spill_cell, unpack
-from fastgbdt._simd cimport LANES, f64v, i64v, lane_bits, pair, quad, splat
+from fastgbdt._running_sums cimport HEAVY, add_spilled, next_heavy, spill_cell, unpack
+from fastgbdt._simd cimport LANES, i64v, lane_bits, pair, quad, splat
 from fastgbdt._tree cimport Feature
 
 
@@ -34,6 +34,10 @@ cdef extern from "_inline.h":
 
 cdef enum:
     SPILLED = 1 << 30  # added to a column's load once any of its cells is
+
+ctypedef fused number:
+    int64_t
+    double
 
 BYTE_COLUMN_CELLS, TILE_BYTES = BYTE_CELLS, FULL_ROW
 
@@ -50,9 +54,7 @@ cdef inline void add_strip_rows(
         add_short_rows(strip[0], columns, block.rows, block.n, words, cells)
 
 
-cdef void unbundle(
-    HistogramBuilder builder, const Column* column, const double* by_code, double* out, bint is_empty
-) noexcept nogil:
+cdef void unbundle(HistogramBuilder builder, const Column* column, const double* by_code, double* out) noexcept nogil:
     """Share a bundle's running sums among its features. Each of a feature's terms adds a code to a bin."""
     cdef const Feature* feature
     cdef double* cells
@@ -77,38 +79,25 @@ cdef void unbundle(
                 term += 1
             for plane in range(3):
                 if plane < n_planes:
-                    code = plane * feature.n_cells + cell
-                    cells[code] = totals[plane] if is_empty else totals[plane] + cells[code]
+                    cells[plane * feature.n_cells + cell] = totals[plane]
 
 
 cdef void empty_cells(
     HistogramBuilder builder, const Strip* strip, const Column* column, Layout layout, int64_t* cells, double* spilled,
-    double* out, bint is_empty,
+    double* out,
 ) noexcept nogil:
     """Move a column's packed cells, and its `spilled` sums unless NULL, into its features' running sums."""
     cdef double by_code[3 * 256]
     cdef double* running = by_code
     cdef const double* upcoming = by_code
-    cdef Fill fill = ONLY if builder.n_rows <= MOST_ROWS_IN_CELL else FIRST
     if column.n_members == 1:
         running = out + builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
         upcoming = out + upcoming_cell(builder, strip, column.first_member) * builder.n_planes
-        fill = fill if is_empty else LATER
-    unpack(layout, fill, cells, column.n_cells, running, upcoming)
+    unpack(layout, builder.n_rows <= MOST_ROWS_IN_CELL, cells, column.n_cells, running, upcoming)
     if spilled:
         add_spilled(spilled, column.n_cells, builder.n_planes, running)
     if column.n_members > 1:
-        unbundle(builder, column, by_code, out, is_empty)
-
-
-cdef inline int32_t* load_of(HistogramBuilder builder, const Strip* strip, int column, int thread) noexcept nogil:
-    """A bound on the rows in the column's fullest cell."""
-    return builder.loads + thread * builder.most_columns + column - strip.first_column
-
-
-cdef inline double* spilled_sums(HistogramBuilder builder, int column, Py_ssize_t packing, int thread) noexcept nogil:
-    cdef Py_ssize_t start = (packing * builder.team.n_threads + thread) * (builder.packed_size // 2)
-    return builder.spilled + (start + builder.columns[column].first_cell) * builder.n_planes
+        unbundle(builder, column, by_code, out)
 
 
 cdef inline void copy_words(
@@ -123,56 +112,59 @@ cdef inline void copy_words(
             to[i * to_stride] = words[i * stride]
 
 
-cdef inline double* thread_sums(HistogramBuilder builder, Py_ssize_t thread) noexcept nogil:
-    return builder.partials + (thread - 1) * builder.n_packings * builder.size if thread else builder.out
+cdef inline void move(number* to, number* source, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        to[i] += source[i]
+        source[i] = 0
 
 
-cdef inline int64_t* last_visit(HistogramBuilder builder, Py_ssize_t thread, Py_ssize_t tile) noexcept nogil:
-    return builder.visits + thread * (builder.n_tiles + 16) + tile
+cdef inline Tally* tally_of(HistogramBuilder builder, const Strip* strip, Py_ssize_t thread) noexcept nogil:
+    return builder.tallies + thread * builder.tallies_per_thread + (strip.tile if builder.n_parts else 0)
+
+
+cdef inline int32_t* load_of(HistogramBuilder builder, Tally* tally, const Strip* strip, int column) noexcept nogil:
+    return tally.loads + column - builder.tiles[strip.tile].first_column
+
+
+cdef inline Py_ssize_t words_a_cell(HistogramBuilder builder) noexcept nogil:
+    return JOINT_WORDS if builder.n_packings > 1 else words_in(builder.packings.layout)
+
+
+cdef inline int64_t* cells_of(HistogramBuilder builder, Tally* tally, int column) noexcept nogil:
+    return tally.cells + builder.columns[column].first_cell * words_a_cell(builder)
+
+
+cdef inline double* spilled_of(HistogramBuilder builder, Tally* tally, int column, Py_ssize_t packing) noexcept nogil:
+    return tally.spilled + (packing * builder.most_cells + builder.columns[column].first_cell) * builder.n_planes
 
 
 cdef void fill_part(HistogramBuilder builder, Py_ssize_t task, int thread) noexcept nogil:
-    """Add one part of the node's rows to the thread's sums for one tile."""
+    """Add one part of the node's rows to the thread's tally for one tile."""
     cdef const Strip* tile = builder.tiles + task % builder.n_tiles
     cdef Py_ssize_t part = task // builder.n_tiles
     cdef Py_ssize_t first = builder.n_rows * part // builder.n_parts
     cdef Py_ssize_t last = builder.n_rows * (part + 1) // builder.n_parts
-    cdef double* out = thread_sums(builder, thread)
-    cdef int64_t* visit = last_visit(builder, thread, tile.tile)
-    cdef int column
+    cdef Tally* tally = tally_of(builder, tile, thread)
+    if tally.last_build != builder.n_builds:
+        tally.last_build = builder.n_builds
+        memset(tally.loads, 0, tile.n_columns * sizeof(int32_t))
     builder.add_rows(tile, first, last - first, thread)
-    for column in range(tile.first_column, tile.first_column + tile.n_columns):
-        builder.flush(tile, column, out, visit[0] != builder.n_builds, thread)
-    visit[0] = builder.n_builds
 
 
 cdef void part_task(void* builder, Py_ssize_t task, int thread) noexcept nogil:
     fill_part(<HistogramBuilder>builder, task, thread)
 
 
-cdef void merge_parts(HistogramBuilder builder, int tile, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    """Add up `n` of the threads' sums, from `start`."""
-    cdef f64v* cells = <f64v*>(builder.out + start)
-    cdef const f64v* partial
-    cdef Py_ssize_t thread, i
-    if last_visit(builder, 0, tile)[0] != builder.n_builds:
-        memset(cells, 0, n * sizeof(double))
-    for thread in range(1, builder.team.n_threads):
-        if last_visit(builder, thread, tile)[0] == builder.n_builds:
-            partial = <const f64v*>(thread_sums(builder, thread) + start)
-            for i in range(n // LANES):
-                cells[i] += partial[i]
-
-
 cdef class HistogramBuilder:
     """After `start`, each strip is opened and its columns finished, on any thread and in any order.
 
-    Threads share a large node by rows, and a small one by strips of columns, whose cells they then search
-    while those are still in the cache.
+    Threads share a small node by strips of columns, whose cells they then search while those are still in the
+    cache. They share a large one by rows, in parts, and whichever finishes a column gathers the others' cells.
     """
 
     def __cinit__(self, tiling, Partition partition, int n_planes, Py_ssize_t most_packings):
-        cdef Py_ssize_t n_threads = partition.team.n_threads
+        cdef Py_ssize_t i, n_threads = partition.team.n_threads
         self.team, self.partition, self.n_planes = partition.team, partition, n_planes
         self.memory = Memory()
         self.features = partition.features
@@ -182,19 +174,19 @@ cdef class HistogramBuilder:
         self.strips, self.n_strips = self.describe(tiling.strips, tiling.tiles), len(tiling.strips)
         self.divisions, self.codes_per_row = tiling.divisions, tiling.codes_per_row
         self.size = n_planes * int(partition.binned.features["n_cells"].sum(dtype="i8"))
-        if len(tiling.divisions):
-            self.partials = <double*>self.memory.zeros((n_threads - 1) * most_packings * self.size, sizeof(double))
-            self.visits = <int64_t*>self.memory.zeros(n_threads * (self.n_tiles + 16), sizeof(int64_t))
-        self.packed_size = 2 * int((tiling.columns["first_cell"] + tiling.columns["n_cells"]).max(initial=0))
-        self.packed = <int64_t*>self.memory.zeros(n_threads * self.packed_size, sizeof(int64_t))
-        if partition.n_rows > MOST_ROWS_IN_CELL:
-            n_sums = most_packings * n_threads * n_planes * self.packed_size // 2
-            self.spilled = <double*>self.memory.zeros(n_sums, sizeof(double))
+        self.most_cells = int((tiling.columns["first_cell"] + tiling.columns["n_cells"]).max(initial=0))
+        self.tallies_per_thread = self.n_tiles if len(tiling.divisions) else 1
+        self.tallies = <Tally*>self.memory.zeros(n_threads * self.tallies_per_thread, sizeof(Tally))
+        most_columns = max([tile.n_columns for tile in tiling.tiles], default=0) + 32
+        n_words = JOINT_WORDS if most_packings > 1 else 2
+        n_sums = most_packings * n_planes * (partition.n_rows > MOST_ROWS_IN_CELL)
+        for i in range(n_threads * self.tallies_per_thread):
+            self.tallies[i].cells = <int64_t*>self.memory.zeros(n_words * self.most_cells, sizeof(int64_t))
+            self.tallies[i].spilled = <double*>self.memory.zeros(n_sums * self.most_cells, sizeof(double))
+            self.tallies[i].loads = <int32_t*>self.memory.zeros(most_columns, sizeof(int32_t))
         if most_packings > 1:
-            self.joint_size = JOINT_WORDS * (self.packed_size // 2 + MOST_ROWS_IN_CELL + 1)
-            self.joint = <int64_t*>self.memory.zeros(n_threads * self.joint_size, sizeof(int64_t))
-        self.most_columns = max([tile.n_columns for tile in tiling.tiles], default=0) + 32
-        self.loads = <int32_t*>self.memory.zeros(n_threads * self.most_columns, sizeof(int32_t))
+            self.scratch_size = max(JOINT_WORDS * (MOST_ROWS_IN_CELL + 1), 2 * tiling.columns["n_cells"].max(initial=0))
+            self.scratch = <int64_t*>self.memory.zeros(n_threads * self.scratch_size, sizeof(int64_t))
 
     cdef Strip* describe(self, strips, tiles) except NULL:
         cdef Strip* described = <Strip*>self.memory.zeros(len(strips), sizeof(Strip))
@@ -232,39 +224,41 @@ cdef class HistogramBuilder:
         return self.size
 
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil:
+        cdef const Strip* described = self.strips + strip
         if not self.n_parts:
-            self.add_rows(self.strips + strip, 0, self.n_rows, thread)
+            memset(
+                load_of(self, tally_of(self, described, thread), described, described.first_column),
+                0,
+                described.n_columns * sizeof(int32_t),
+            )
+            self.add_rows(described, 0, self.n_rows, thread)
 
     cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil:
-        cdef const Feature* feature
-        cdef Py_ssize_t member, packing, start, first_member = self.columns[column].first_member
-        if not self.n_parts:
-            self.flush(self.strips + strip, column, out, True, thread)
-            return
-        for member in range(first_member, first_member + self.columns[column].n_members):
-            feature = &self.features[self.members[member]]
-            for packing in range(self.n_packings):
-                start = packing * self.size + feature.first_cell * self.n_planes
-                merge_parts(self, self.strips[strip].tile, start, feature.n_cells * self.n_planes)
+        cdef const Strip* described = self.strips + strip
+        cdef int32_t load = load_of(self, tally_of(self, described, thread), described, column)[0]
+        if self.n_parts:
+            load = self.gather(described, column, thread)
+        self.flush(described, column, out, load >= SPILLED, thread)
 
     cdef void drop_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil:
         """Instead of finishing a column, empty its packed cells."""
-        cdef Py_ssize_t i, n_words = words_in(self.packings.layout)
-        cdef i64v* cells = <i64v*>(self.packed + thread * self.packed_size + self.columns[column].first_cell * n_words)
-        for i in range(self.columns[column].n_cells * n_words // LANES):
+        cdef Tally* tally = tally_of(self, self.strips + strip, thread)
+        cdef i64v* cells = <i64v*>cells_of(self, tally, column)
+        cdef Py_ssize_t i, n_cells = self.columns[column].n_cells
+        for i in range(n_cells * words_a_cell(self) // LANES):
             cells[i] = lane_bits(splat(0))
-        if load_of(self, self.strips + strip, column, thread)[0] >= SPILLED:
-            memset(spilled_sums(self, column, 0, thread), 0, self.columns[column].n_cells * self.n_planes * 8)
+        if load_of(self, tally, self.strips + strip, column)[0] >= SPILLED:
+            memset(spilled_of(self, tally, column, 0), 0, n_cells * self.n_planes * sizeof(double))
 
     cdef void add_rows(self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, int thread) noexcept nogil:
         """Add `n_rows` of the node's rows, after the first `skip`, to the thread's packed cells."""
-        cdef int32_t* loads = load_of(self, strip, strip.first_column, thread)
+        cdef Tally* tally = tally_of(self, strip, thread)
+        cdef int32_t* loads = load_of(self, tally, strip, strip.first_column)
         cdef int32_t rows[MOST_ROWS_IN_CELL + AHEAD]
-        cdef bint may_overflow = n_rows > MOST_ROWS_IN_CELL
+        cdef bint may_overflow = self.n_rows > MOST_ROWS_IN_CELL
         cdef Py_ssize_t block_size = MOST_ROWS_IN_CELL - may_overflow * (HEAVY - 1)
         cdef Py_ssize_t i, n, taken, n_segments, segment = 0
         cdef int crowd
-        memset(loads, 0, strip.n_columns * sizeof(int32_t))
         while n_rows:
             # The segments' lists are joined, so that prefetching runs on from one to the next.
             n, n_segments = 0, 0
@@ -280,14 +274,13 @@ cdef class HistogramBuilder:
             for i in range(strip.n_columns if may_overflow else 0):
                 crowd = <int>min(n, n_segments * self.columns[strip.first_column + i].crowd)
                 if loads[i] % SPILLED + crowd > MOST_ROWS_IN_CELL:
-                    loads[i] = self.spill(<int>(strip.first_column + i), thread) * SPILLED | loads[i] & SPILLED
-                    loads[i] += HEAVY - 1
+                    loads[i] = self.spill(tally, <int>(strip.first_column + i), loads[i])
                 loads[i] += crowd
             self.add_block(strip, rows, n, thread)
             n_rows -= n
 
     cdef void add_block(self, const Strip* strip, int32_t* rows, Py_ssize_t n, int thread) noexcept nogil:
-        cdef int64_t* cells = self.packed + thread * self.packed_size
+        cdef int64_t* cells = tally_of(self, strip, thread).cells
         cdef const Packing* packing = self.packings
         cdef Py_ssize_t i, width, first = rows[0]
         cdef Block block = Block(rows, n, self.node == 0 and self.partition.sample == NULL)
@@ -300,8 +293,7 @@ cdef class HistogramBuilder:
                 add_strip_rows(self, strip, block, <const int64_t*>packing.words, cells)
             return
         # These rows are neighbours. Lay their words side by side, and number them from the first.
-        cells = self.joint + thread * self.joint_size
-        cdef int64_t* words = cells + JOINT_WORDS * self.packed_size // 2
+        cdef int64_t* words = self.scratch + thread * self.scratch_size
         cdef int64_t* lane = words
         cdef Strip renumbered = strip[0]
         for i in range(self.n_packings):
@@ -316,42 +308,55 @@ cdef class HistogramBuilder:
             renumbered.codes += first * renumbered.row_bytes
         add_strip_rows(self, &renumbered, block, <const quad*>words, <quad*>cells)
 
-    cdef bint spill(self, int column, int thread) noexcept nogil:
-        """Leave fewer than HEAVY rows in each of a column's cells. True if any had more."""
-        cdef Py_ssize_t i, stride = words_in(self.packings.layout), n_cells = self.columns[column].n_cells
-        cdef int64_t* cells = self.packed + thread * self.packed_size
+    cdef int32_t spill(self, Tally* tally, int column, int32_t load) noexcept nogil:
+        """Leave fewer than HEAVY rows in each of a column's cells, and return its new load."""
+        cdef Py_ssize_t i, stride = words_a_cell(self), n_cells = self.columns[column].n_cells
+        cdef int64_t* cells = cells_of(self, tally, column)
         cdef int64_t* words
-        if self.n_packings > 1:
-            cells, stride = self.joint + thread * self.joint_size, JOINT_WORDS
-        cells += self.columns[column].first_cell * stride
         cdef Py_ssize_t cell = next_heavy(cells, stride, 0, n_cells)
-        cdef bint is_any = cell < n_cells
         while cell < n_cells:
-            words = cells + cell * stride
+            words, load = cells + cell * stride, SPILLED
             for i in range(self.n_packings):
-                spill_cell(self.packings[i].layout, words, spilled_sums(self, column, i, thread) + cell, n_cells)
+                spill_cell(self.packings[i].layout, words, spilled_of(self, tally, column, i) + cell, n_cells)
                 words += words_in(self.packings[i].layout)
             cell = next_heavy(cells, stride, cell, n_cells)
-        return is_any
+        return (load & SPILLED) + HEAVY - 1
 
-    cdef void flush(self, const Strip* strip, int column, double* out, bint is_empty, int thread) noexcept nogil:
+    cdef int32_t gather(self, const Strip* strip, int column, int thread) noexcept nogil:
+        """Move the other threads' parts of a column to this one's tally, and return its load."""
+        cdef Tally* own = tally_of(self, strip, thread)
+        cdef Tally* other
+        cdef int32_t more, load = load_of(self, own, strip, column)[0] * (own.last_build == self.n_builds)
+        cdef Py_ssize_t step, i, n_cells = self.columns[column].n_cells
+        for step in range(1, self.team.n_threads):
+            other = tally_of(self, strip, (thread + step) % self.team.n_threads)
+            if other.last_build != self.n_builds:
+                continue
+            more = load_of(self, other, strip, column)[0]
+            if load % SPILLED + more % SPILLED > MOST_ROWS_IN_CELL:
+                load, more = self.spill(own, column, load), self.spill(other, column, more)
+            move(cells_of(self, own, column), cells_of(self, other, column), n_cells * words_a_cell(self))
+            for i in range(self.n_packings if more >= SPILLED else 0):
+                move(spilled_of(self, own, column, i), spilled_of(self, other, column, i), n_cells * self.n_planes)
+            load = (load + more % SPILLED) | (more & SPILLED)
+        return load
+
+    cdef void flush(self, const Strip* strip, int column, double* out, bint is_spilled, int thread) noexcept nogil:
         cdef const Column* described = &self.columns[column]
-        cdef int64_t* packed = self.packed + thread * self.packed_size
-        cdef int64_t* joint = NULL
+        cdef Tally* tally = tally_of(self, strip, thread)
+        cdef int64_t* cells = cells_of(self, tally, column)
+        cdef int64_t* packed = cells
         cdef double* spilled = NULL
         cdef Layout layout
         cdef Py_ssize_t i, lane = 0
-        if self.n_packings == 1:
-            packed += described.first_cell * words_in(self.packings.layout)
-        else:
-            joint = self.joint + thread * self.joint_size + described.first_cell * JOINT_WORDS
         for i in range(self.n_packings):
             layout = self.packings[i].layout
-            if joint:
-                copy_words(packed, words_in(layout), joint + lane, JOINT_WORDS, layout, described.n_cells)
-            if load_of(self, strip, column, thread)[0] >= SPILLED:
-                spilled = spilled_sums(self, column, i, thread)
-            empty_cells(self, strip, described, layout, packed, spilled, out + i * self.size, is_empty)
+            if self.n_packings > 1:
+                packed = self.scratch + thread * self.scratch_size
+                copy_words(packed, words_in(layout), cells + lane, JOINT_WORDS, layout, described.n_cells)
+            if is_spilled:
+                spilled = spilled_of(self, tally, column, i)
+            empty_cells(self, strip, described, layout, packed, spilled, out + i * self.size)
             lane += words_in(layout)
-        if joint:
-            memset(joint, 0, described.n_cells * JOINT_WORDS * sizeof(int64_t))
+        if self.n_packings > 1:
+            memset(cells, 0, described.n_cells * JOINT_WORDS * sizeof(int64_t))

@@ -26,22 +26,16 @@ from fastgbdt._tree cimport Feature, Sums
 cdef enum:
     HEAVY = 1024  # rows, from which a cell is spilled
 
-cdef enum Fill:
-    ONLY  # the node's rows would fit in one cell, so its words are summed before their fields are parted
-    FIRST
-    LATER  # the running sums are added to
-
 
 cdef inline f64v as_doubles(i64v field, double bias) noexcept nogil:
     """`field` - `bias`, for fields below 2^52: they are the low bits of 2^52 + `field`."""
     return lane_doubles(field | <int64_t>0x4330000000000000ULL) - (4503599627370496.0 + bias)
 
 
-cdef inline void extend(f64v* sums, f64v values, f64v* carry, Fill fill) noexcept nogil:
-    if fill != ONLY:
-        values = running_sum(values)
-        values, carry[0] = values + carry[0], carry[0] + last_lane(values)
-    sums[0] = values + sums[0] if fill == LATER else values
+cdef inline f64v extend(f64v values, f64v* carry) noexcept nogil:
+    values = running_sum(values)
+    values, carry[0] = values + carry[0], carry[0] + last_lane(values)
+    return values
 
 
 cdef inline i64v extend_words(i64v words, i64v* carry) noexcept nogil:
@@ -51,12 +45,15 @@ cdef inline i64v extend_words(i64v words, i64v* carry) noexcept nogil:
 
 
 cdef inline void unpack_as(
-    Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out, const f64v* upcoming
+    Layout layout, bint is_small, i64v* cells, Py_ssize_t n, f64v* out, const f64v* upcoming
 ) noexcept nogil:
-    """Empty `n` vectors of packed cells into planes of running sums, and prefetch the next feature's."""
+    """Empty `n` vectors of packed cells into planes of running sums, and prefetch the next feature's.
+
+    A small node's rows would fit in one cell, so its words are summed before their fields are parted.
+    """
     cdef int shift = NARROW_GRADIENT_SHIFT if layout == NARROW else COUNT_BITS
     cdef int64_t hessian_mask = (1LL << (NARROW_GRADIENT_SHIFT - COUNT_BITS)) - 1
-    cdef f64v gradient = splat(0), hessian = splat(0), count = splat(0)
+    cdef f64v gradient, hessian, count, gradient_carry = splat(0), hessian_carry = splat(0), count_carry = splat(0)
     cdef i64v word, second, zero = lane_bits(splat(0)), word_carry = zero, second_carry = zero
     cdef Py_ssize_t i, n_planes = 2 if layout == COUNTED else 3
     for i in range(n):
@@ -68,40 +65,37 @@ cdef inline void unpack_as(
         else:
             word, second = cells[i], zero
             cells[i] = zero
-        if fill == ONLY:
+        if is_small:
             word, second = extend_words(word, &word_carry), extend_words(second, &second_carry)
         if layout == NARROW:
             second = shift_down(word, COUNT_BITS) & hessian_mask
         # Flipping the sign bit biases the gradient, so that it needs no signed shift, which AVX2 lacks.
-        extend(
-            out + i,
-            as_doubles(shift_down(word ^ <int64_t>0x8000000000000000ULL, shift), 1LL << (63 - shift)),
-            &gradient,
-            fill,
-        )
+        gradient = as_doubles(shift_down(word ^ <int64_t>0x8000000000000000ULL, shift), 1LL << (63 - shift))
+        hessian, count = as_doubles(second, 0), as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0)
+        out[i] = gradient if is_small else extend(gradient, &gradient_carry)
         if layout != COUNTED:
-            extend(out + n + i, as_doubles(second, 0), &hessian, fill)
-        extend(out + (n_planes - 1) * n + i, as_doubles(word & <int64_t>MOST_ROWS_IN_CELL, 0), &count, fill)
+            out[n + i] = hessian if is_small else extend(hessian, &hessian_carry)
+        out[(n_planes - 1) * n + i] = count if is_small else extend(count, &count_carry)
 
 
 cdef inline void unpack_with(
-    Layout layout, Fill fill, i64v* cells, Py_ssize_t n, f64v* out, const f64v* upcoming
+    Layout layout, bint is_small, i64v* cells, Py_ssize_t n, f64v* out, const f64v* upcoming
 ) noexcept nogil:
-    if fill == ONLY:
-        unpack_as(layout, ONLY, cells, n, out, upcoming)
+    if is_small:
+        unpack_as(layout, True, cells, n, out, upcoming)
     else:
-        unpack_as(layout, FIRST if fill == FIRST else LATER, cells, n, out, upcoming)
+        unpack_as(layout, False, cells, n, out, upcoming)
 
 
 cdef inline void unpack(
-    Layout layout, Fill fill, int64_t* cells, Py_ssize_t n_cells, double* out, const double* upcoming
+    Layout layout, bint is_small, int64_t* cells, Py_ssize_t n_cells, double* out, const double* upcoming
 ) noexcept nogil:
     if layout == COUNTED:
-        unpack_with(COUNTED, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
+        unpack_with(COUNTED, is_small, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
     elif layout == NARROW:
-        unpack_with(NARROW, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
+        unpack_with(NARROW, is_small, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
     else:
-        unpack_with(WIDE, fill, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
+        unpack_with(WIDE, is_small, <i64v*>cells, n_cells // LANES, <f64v*>out, <const f64v*>upcoming)
 
 
 cdef inline Py_ssize_t next_heavy(
@@ -140,7 +134,7 @@ cdef inline void add_spilled(double* spilled, Py_ssize_t n_cells, int n_planes, 
     for plane in range(n_planes):
         carry = splat(0)
         for i in range(plane * n, (plane + 1) * n):
-            extend(<f64v*>out + i, (<f64v*>spilled)[i], &carry, LATER)
+            (<f64v*>out)[i] += extend((<f64v*>spilled)[i], &carry)
             (<f64v*>spilled)[i] = splat(0)
 
 

@@ -17,9 +17,10 @@ COLUMN = np.dtype([(name, "i4") for name in ("first_cell", "n_cells", "first_mem
 SPARSE_TILE_CELLS = 65536  # these fit the second-level cache
 LEAST_SPARSE_ENTRIES = 16  # for each row of a tile, on average
 TASKS_PER_THREAD = 4  # enough to even out threads that run at different speeds
+PART_ROWS = 16384  # the fewest in a part, where a thread has several
 # Costs, in additions to a cell.
 ROW_COST = 4
-MERGE_COST = 2.5
+MERGE_COST = 1
 
 
 class Strip(NamedTuple):
@@ -65,9 +66,7 @@ def tile_table(binned: BinnedTable, segment_size: int, n_threads: int) -> Tiling
     n_cuts = n_threads // math.gcd(len(dense_tiles), n_threads)
     is_plenty = len(dense_tiles) >= TASKS_PER_THREAD * n_threads or n_threads == 1
     strips = [strip for tile in dense_tiles for strip in _cut(tile, 1 if is_plenty else n_cuts)]
-    divisions = (
-        [] if is_plenty or len(sparse) or not strips else _divisions(columns, dense_tiles, n_cuts, n_threads)
-    )
+    divisions = [] if is_plenty or len(sparse) or not strips else _divisions(columns, dense_tiles, n_cuts)
     return Tiling(
         columns,
         members,
@@ -148,16 +147,12 @@ def _sparse_tiles(
     return tiles
 
 
-def _divisions(
-    columns: NDArray[Any], tiles: list[Strip], n_cuts: int, n_threads: int
-) -> list[tuple[int, int]]:
-    """Strips each pay a row's fixed cost, and parts each pay to merge their cells."""
+def _divisions(columns: NDArray[Any], tiles: list[Strip], n_cuts: int) -> list[tuple[int, int]]:
+    """Strips each pay a row's fixed cost, and threads that take parts pay to merge their cells."""
     merge_cost = MERGE_COST * int(columns["n_cells"].sum())
-    divisions = (
-        [(int(merge_cost * n_cuts / (ROW_COST * len(tiles) * (n_cuts - 1))), n_cuts)] if n_cuts > 1 else []
-    )
-    n_parts = n_cuts * math.ceil(TASKS_PER_THREAD * n_threads / (n_cuts * len(tiles)))
-    return [*divisions, (int(50 * merge_cost * n_parts / len(columns)), n_parts)]
+    fewest = int(merge_cost * n_cuts / (ROW_COST * len(tiles) * (n_cuts - 1))) if n_cuts > 1 else 0
+    finer = [(max(fewest, PART_ROWS * n_parts), n_parts) for n_parts in (2 * n_cuts, 4 * n_cuts, 8 * n_cuts)]
+    return [(fewest, n_cuts), *finer] if n_cuts > 1 else finer
 
 
 def _terms(binned: BinnedTable, members: Indices) -> tuple[Indices, NDArray[np.uint8], NDArray[np.uint8]]:
