@@ -122,7 +122,7 @@ def _cut_batch(
     own_cuts = map_in_threads(
         lambda merged: _binner.cut_points(merged.values, merged.masses, max_bins, sample.least_mass),
         own,
-        source.threads_for(sum(len(values) for values, _ in own) // 8),
+        source.threads_for(sum(len(values) for values, _ in own) // 4),
     )
     cuts = reducer.gather(own_cuts)
     return [cuts[i % len(cuts)][i // len(cuts)] for i in range(len(features))]
