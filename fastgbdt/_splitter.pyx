@@ -53,7 +53,7 @@ cdef struct Candidates:
 
 cdef struct Screen:
     # A child's descent is at most slope^2 / (2 curvature). With left curvature a and the two adding up to C,
-    # those bounds sum to (excess + C t^2 / (a (C - a))) / 2, where t = G_left + tilt * a + shift.
+    # those bounds sum to (excess + C t^2 / (a (C - a))) / 2, where t = G + tilt * H + shift, of the running sums.
     double curvature  # C
     double tilt
     double shift
@@ -84,10 +84,9 @@ cdef inline Screen screen_for(const Candidates* bins, const Node* node, const Ru
     cdef double curvature = node.sums.hessian + 2 * rules.l2, pull = rules.l1 * sign_of(node.value)
     cdef double slopes = node.sums.gradient + curvature * node.value + 2 * pull
     cdef double size = fabs(node.sums.gradient) + fabs(curvature * node.value) + fabs(bins.extra.gradient) + rules.l1
-    return Screen(
-        curvature, node.value - slopes / curvature, bins.extra.gradient + pull, slopes * slopes / curvature,
-        1e-23 * size * size,
-    )
+    cdef double tilt = node.value - slopes / curvature
+    cdef double shift = bins.extra.gradient + pull + tilt * (bins.extra.hessian + rules.l2)
+    return Screen(curvature, tilt, shift, slopes * slopes / curvature, 1e-23 * size * size)
 
 
 cdef inline double bar_for(double gain, const Screen* screen, const Node* node, const Rules* rules) noexcept nogil:
@@ -97,22 +96,25 @@ cdef inline double bar_for(double gain, const Screen* screen, const Node* node, 
 
 cdef inline bint may_reach(
     const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Node* node, const Rules* rules,
-    const Screen* screen, double bar,
+    const Screen* screen, double bar, bint checks_rows,
 ) noexcept nogil:
-    """False if no candidate in these vectors clears `bar`. Unlike their gains, this needs no division."""
-    cdef f64v left, t, margin = splat(-INFINITY)
+    """False if no candidate in these vectors clears `bar`. Unlike their gains, this needs no division.
+
+    With u = a - C / 2, clearing it is t^2 + bar u^2 > bar C^2 / 4, which takes the fewest additions.
+    """
+    cdef f64v hessian, t, u, height, highest = splat(-INFINITY)
+    cdef double half = 0.5 * screen.curvature
+    cdef double needed = bar * half * half - (screen.error + 1e-14 * fabs(bar) * half * half)
     cdef Py_ssize_t i
     for i in range(start, stop):
-        left = (<const f64v*>bins.hessian)[i] + (bins.extra.hessian + rules.l2)
-        t = ((<const f64v*>bins.gradient)[i] + screen.shift) + left * screen.tilt
-        margin = lane_max(
-            lane_min(
-                (t * t + screen.error) - (left * bar) * (screen.curvature - left),
-                row_slack((<const f64v*>bins.count)[i], bins, node, rules),
-            ),
-            margin,
-        )
-    return any_lane(is_below(splat(0), margin))
+        hessian = (<const f64v*>bins.hessian)[i]
+        t = ((<const f64v*>bins.gradient)[i] + screen.shift) + hessian * screen.tilt
+        u = hessian + (bins.extra.hessian - 0.5 * node.sums.hessian)
+        height = t * t + (u * bar) * u
+        if checks_rows:
+            height = lane_min(height - needed, row_slack((<const f64v*>bins.count)[i], bins, node, rules))
+        highest = lane_max(height, highest)
+    return any_lane(is_below(splat(0 if checks_rows else needed), highest))
 
 
 cdef double best_gain(
@@ -151,6 +153,8 @@ cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, i
     """The `best_gain` of all the candidates, unless it is below `gain`."""
     cdef Screen screen = screen_for(bins, node, rules)
     cdef double rows, best = 0, bar = bar_for(gain, &screen, node, rules)
+    cdef bint is_hopeful
+    cdef double most = node.sums.count - rules.least_count - bins.extra.count
     cdef Py_ssize_t i, start = 0, stop, n = bins.n_cells // LANES
     if node.sums.count < 8 * rules.least_count:  # many stretches then leave too few rows on one side
         for i in range((n - 1) // STRETCH, 0, -1):
@@ -161,7 +165,11 @@ cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, i
         stop = min(start + STRETCH, n)
         for i in range(3 * STRETCH * LANES // 8):
             prefetch(bins.upcoming + 3 * LANES * start + 8 * i)
-        if may_reach(bins, start, stop, node, rules, &screen, bar):
+        if start and bins.count[start * LANES - 1] >= rules.least_count and bins.count[stop * LANES - 1] <= most:
+            is_hopeful = may_reach(bins, start, stop, node, rules, &screen, bar, False)
+        else:
+            is_hopeful = may_reach(bins, start, stop, node, rules, &screen, bar, True)
+        if is_hopeful:
             best = max(best, best_gain(bins, start, stop, node, rules, sign))
             bar = bar_for(max(gain, best), &screen, node, rules)
         start = stop
