@@ -309,7 +309,7 @@ cdef class Grower:
             self.nodes[i].cover = self.nodes[i].sums.count
         if is_sampled or self.packing.layout == NARROW or self.rounder.weights != NULL:
             self.is_finite = self.rounder.sum_leaves(
-                self.all_rows, self.packing, self.partition.leaf_of, self.nodes, self.n_nodes
+                self.all_rows, self.packing, is_sampled, self.partition.leaf_of, self.nodes, self.n_nodes
             )
             self.adopt_scales()
         set_values(self.nodes, self.n_nodes, &self.signs[0], &self.rules)

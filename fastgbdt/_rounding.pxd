@@ -66,10 +66,11 @@ cdef class Rounder:
     cdef Packing* packing
     cdef const int32_t* leaves  # NULL when packing
     cdef Py_ssize_t n_nodes, n_copies
+    cdef bint is_surveying
 
     cdef bint pack(self, Source source, Packing* packing) noexcept nogil
     cdef bint sum_leaves(
-        self, Source source, Packing* packing, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes
+        self, Source source, Packing* packing, bint is_sampled, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes
     ) noexcept nogil
     cdef bint converge(self, Py_ssize_t n_sums) noexcept nogil
     cdef void make_pass(self, Py_ssize_t n_sums) noexcept nogil

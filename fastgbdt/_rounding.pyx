@@ -184,7 +184,8 @@ cdef void visit_rows(Rounder rounder, Py_ssize_t start, Py_ssize_t stop, int64_t
                 memcpy(run.hessian, rounder.weights + run.start, run.n * sizeof(double))
             elif rounder.leaves:
                 memset(run.hessian, 0, run.n * sizeof(double))
-        survey(rounder, &run, sums)
+        if rounder.is_surveying:
+            survey(rounder, &run, sums)
         if rounder.leaves:
             sum_run(rounder, &run, sums + SURVEY)
         else:
@@ -237,7 +238,7 @@ cdef class Rounder:
         return True
 
     cdef bint sum_leaves(
-        self, Source source, Packing* packing, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes
+        self, Source source, Packing* packing, bint is_sampled, const int32_t* leaves, Node* nodes, Py_ssize_t n_nodes
     ) noexcept nogil:
         """Set every node's sums and cover from the unrounded values of all rows, and `packing`'s scaling to theirs.
 
@@ -248,7 +249,11 @@ cdef class Rounder:
         self.source, self.packing, self.leaves, self.n_nodes = source, packing, leaves, n_nodes
         self.scaling = self.guesses + 2 * source.output + 1
         self.n_copies = COPIES if n_nodes <= MOST_COPIED_NODES else 1
-        if not self.converge(4 * n_nodes):
+        if packing.layout == NARROW and not is_sampled:  # packing has surveyed these very values
+            self.scaling.largest = packing.scaling.largest
+            self.scaling.scales, self.is_surveying = self.scales_for(self.scaling), False
+            self.make_pass(4 * n_nodes)
+        elif not self.converge(4 * n_nodes):
             return False
         packing.scaling = self.scaling[0]
         for i in range(n_nodes - 1, -1, -1):
@@ -263,6 +268,7 @@ cdef class Rounder:
         """Make passes until one has used the scales that it finds: at most three, and usually one."""
         cdef Scaling* scaling = self.scaling
         cdef Scaling used
+        self.is_surveying = True
         while not self.team.failed:
             used = scaling[0]
             self.make_pass(n_sums)
