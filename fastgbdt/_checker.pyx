@@ -15,7 +15,7 @@ PARENT_FAULT = "a node has no parent, or several"
 
 
 def find_fault(
-    const Node[::1] nodes, const double[:, :] values, const int64_t[:] starts, int64_t n_features, int64_t n_words
+    const Node[:] nodes, const double[:, :] values, const int64_t[:] starts, int64_t n_features, int64_t n_words
 ):
     """The first fault, or "". `starts` must rise from 0 to the number of nodes, each of which has `values`."""
     cdef uint8_t[::1] has_parent = np.zeros(nodes.shape[0], np.uint8)

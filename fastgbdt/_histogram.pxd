@@ -12,7 +12,7 @@ cdef struct Tally:
     # One thread's sums for the columns of one tile.
     int64_t* cells
     double* spilled  # for each packing and column, planes of its cells' own sums
-    int32_t* loads  # for each column, a bound on the rows in its fullest cell
+    int32_t* loads  # for each column, a bound on the rows in its fullest cell, and the flag SPILLED; 0 in a small node
     int64_t last_build  # that the thread had a part of
     char padding[96]
 

@@ -33,7 +33,7 @@ cdef extern from "_inline.h":
 
 
 cdef enum:
-    SPILLED = 1 << 30  # added to a column's load once any of its cells is
+    SPILLED = 1 << 30  # in a column's load: it has spilled sums. The rest of the load is a number of rows.
 
 ctypedef fused number:
     int64_t
@@ -235,13 +235,15 @@ cdef class HistogramBuilder:
 
     cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil:
         cdef const Strip* described = self.strips + strip
-        cdef int32_t load = load_of(self, tally_of(self, described, thread), described, column)[0]
+        cdef int32_t load
         if self.n_parts:
             load = self.gather(described, column, thread)
+        else:
+            load = load_of(self, tally_of(self, described, thread), described, column)[0]
         self.flush(described, column, out, load >= SPILLED, thread)
 
     cdef void drop_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil:
-        """Instead of finishing a column, empty its packed cells."""
+        """Instead of finishing a column, empty it. The build must have one packing and no parts."""
         cdef Tally* tally = tally_of(self, self.strips + strip, thread)
         cdef i64v* cells = <i64v*>cells_of(self, tally, column)
         cdef Py_ssize_t i, n_cells = self.columns[column].n_cells

@@ -5,7 +5,7 @@ words keep 14 bits a row, rounded at random so that errors cancel, and fill hist
 than WIDE ones. `clarity` tells whether that was enough.
 
 A scale seldom changes, so a pass works at the last round's while it measures the gradients, and is made
-again if that scale does not suit them.
+again if that scale does not suit them. Leaf sums after NARROW words of all rows reuse those words' measures.
 """
 
 from libc.math cimport copysign, fabs, frexp, ldexp

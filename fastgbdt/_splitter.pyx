@@ -3,7 +3,7 @@
 `_objective.pxd` defines the gain. Ties go to the lowest feature, then the lowest bin.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, rint
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
@@ -39,6 +39,7 @@ cdef enum:
     MOST_CATEGORIES = 256
     MOST_DRAWN = 256
     FEW_CATEGORIES = 12  # these have too few subsets to overfit by
+    MOST_PRIOR_ROWS = 200
 
 
 cdef struct Candidates:
@@ -274,7 +275,9 @@ cdef void search_categories(
     cdef Sums own, total = Sums(0, 0, 0), rest = Sums(0, 0, 0)
     cdef double support = least_support(bins, rules, n_bins)
     # The best of many subsets fits noise, so each category and child is drawn toward the node by this much hessian.
-    cdef double prior = 10 * (rules.least_count - 1) * (n_bins > FEW_CATEGORIES) * node.sums.hessian / node.sums.count
+    # It is whole, as the sums are, so that adding it and taking it away is exact.
+    cdef double prior_rows = min(10 * (rules.least_count - 1), MOST_PRIOR_ROWS) * (n_bins > FEW_CATEGORIES)
+    cdef double prior = rint(prior_rows * node.sums.hessian / node.sums.count)
     cdef double mean = node.sums.gradient / node.sums.hessian
     cdef int bin, i, n = 0
     for bin in range(n_bins + 1):

@@ -95,6 +95,18 @@ def test_crowded_cells_lose_nothing_in_any_kind_of_word(n_classes, is_wide, form
     assert_allclose(model.decision_function(X[:500]), expected.T.squeeze(), atol=1e-8)
 
 
+@pytest.mark.parametrize("n_rows", [4400, 5200, 9000])
+def test_two_threads_cells_are_merged_without_overflow(n_rows):
+    """Each thread's part fits in a cell, and both together do not. A busy machine shares few rounds."""
+    random = np.random.default_rng(0)
+    X = random.integers(1, 20, (n_rows, 12)) * (random.random((n_rows, 12)) < 0.03)
+    y = as_classes(X.sum(axis=1) + 10 * random.normal(size=n_rows), 2)
+    one, two = (
+        fit(X.astype(float), y, n_classes=2, max_iter=200, max_leaf_nodes=3, n_threads=n) for n in (1, 2)
+    )
+    assert one.forest.nodes.tobytes() == two.forest.nodes.tobytes()
+
+
 @pytest.mark.parametrize("n_features", [1, 7, 16, 31, 32, 33, 70])
 def test_every_column_of_every_tile_is_searched(n_features):
     X = np.random.default_rng(0).normal(size=(600, n_features))
@@ -123,6 +135,25 @@ def test_a_few_rows_among_many_categories_must_gain_more_than_a_threshold(effect
     model = fit(X, y, max_iter=1, max_leaf_nodes=2, min_samples_leaf=least_count, categorical_features=[0])
     assert model.forest.nodes["feature"][0] == winner
     assert model.forest.nodes["gain"][0] == pytest.approx([47.5 * effect**2, 40.0][winner])
+
+
+def test_a_large_min_samples_leaf_does_not_hide_a_strong_category():
+    rows = np.arange(4200)
+    X = np.column_stack([rows // 300, rows % 2]).astype(float)
+    y = X[:, 0] % 2 + 0.8 * X[:, 1]
+    model = fit(X, y, max_iter=1, max_leaf_nodes=2, min_samples_leaf=500, categorical_features=[0])
+    assert model.forest.nodes["feature"][0] == 0
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_set_of_categories_may_weigh_exactly_min_child_weight(sign):
+    X = np.repeat(np.arange(20.0), 30)[:, None]
+    y = sign * (X[:, 0] == 0)
+    for seed in range(20):
+        weights = np.where(y != 0, 1.0, np.random.default_rng(seed).integers(1, 5, len(y)))
+        options = {"min_samples_leaf": 3, "min_child_weight": 30, "categorical_features": [0]}
+        model = fit(X, y, weights=weights, max_iter=1, max_leaf_nodes=2, learning_rate=1.0, **options)
+        assert_allclose(model.predict(X), y, atol=1e-9)
 
 
 def test_a_pool_too_small_for_the_waiting_leaves_changes_nothing(monkeypatch):
