@@ -99,10 +99,10 @@ def test_crowded_cells_lose_nothing_in_any_kind_of_word(n_classes, is_wide, form
 def test_two_threads_cells_are_merged_without_overflow(n_rows):
     """Each thread's part fits in a cell, and both together do not. A busy machine shares few rounds."""
     random = np.random.default_rng(0)
-    X = random.integers(1, 20, (n_rows, 12)) * (random.random((n_rows, 12)) < 0.03)
-    y = as_classes(X.sum(axis=1) + 10 * random.normal(size=n_rows), 2)
+    X = random.integers(1, 200, (n_rows, 30)) * (random.random((n_rows, 30)) < 0.03)
+    y = as_classes(X.sum(axis=1) + 100 * random.normal(size=n_rows), 2)
     one, two = (
-        fit(X.astype(float), y, n_classes=2, max_iter=200, max_leaf_nodes=3, n_threads=n) for n in (1, 2)
+        fit(X.astype(float), y, n_classes=2, max_iter=100, max_leaf_nodes=8, n_threads=n) for n in (1, 2)
     )
     assert one.forest.nodes.tobytes() == two.forest.nodes.tobytes()
 

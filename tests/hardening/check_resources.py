@@ -26,8 +26,13 @@ PACKAGE = Path(fastgbdt.__file__).parent
     "job", ["multiclass", "text", "sparse", "mapped", "ranking", "survival", "predict", "explain"]
 )
 def test_a_failed_allocation_raises_memory_error(job, n_threads):
-    # These make glibc return freed memory, so that each large allocation meets the limit.
-    allocator = {"MALLOC_MMAP_THRESHOLD_": "16384", "MALLOC_TRIM_THRESHOLD_": "16384"}
+    # With these, glibc returns freed memory and has no other thread's arena to fall back on. So each large
+    # allocation meets the limit.
+    allocator = {
+        "MALLOC_MMAP_THRESHOLD_": "16384",
+        "MALLOC_TRIM_THRESHOLD_": "16384",
+        "MALLOC_ARENA_MAX": "1",
+    }
     environment = os.environ | allocator | {"PYTHONPATH": str(PACKAGE.parent)}
     command = [sys.executable, Path(__file__).with_name("starved_jobs.py"), job, str(n_threads)]
     endings = json.loads(subprocess.check_output(command, env=environment, timeout=250))
