@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fastgbdt import _categories
 from fastgbdt.data.cells import (
@@ -26,6 +26,11 @@ _ZONED_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _LABEL_TYPES = {"Interval", "UUID"}
 _PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32}
+
+
+def packed(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Contiguous and aligned, as a kernel's pointer needs. A view of a file or a message may be neither."""
+    return np.require(np.asarray(array, dtype), requirements=["C", "A"])
 
 
 def native(array: NDArray[Any]) -> NDArray[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _categories
-from fastgbdt.data.arrays import exact_array
+from fastgbdt.data.arrays import exact_array, packed
 from fastgbdt.data.cells import Cells
 
 # Codes travel as float32, which holds every whole number up to here.
@@ -48,7 +48,7 @@ def merge_categories(shards: Sequence[NDArray[Any]]) -> NDArray[Any]:
 def _convert(values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """``values`` as ``dtype``, and which of them it holds exactly: ``None`` if their type ensures it."""
     if values.dtype == dtype or (values.dtype.itemsize < 8 and np.can_cast(values.dtype, dtype)):
-        return np.ascontiguousarray(values, dtype), None
+        return packed(values, dtype), None
     with np.errstate(invalid="ignore", over="ignore"):
         converted = values.astype(dtype)
         is_exact = (converted.astype(values.dtype) == values) & ((converted < 0) == (values < 0))

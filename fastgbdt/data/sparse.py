@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastgbdt.data.arrays import native, read_array
+from fastgbdt.data.arrays import native, packed, read_array
 from fastgbdt.data.table import SparseMatrix
 
 
@@ -23,9 +23,9 @@ def read_sparse(matrix: Any) -> SparseMatrix:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return SparseMatrix(
-        np.ascontiguousarray(matrix.data),
-        np.ascontiguousarray(matrix.indices, np.int32),
-        np.ascontiguousarray(matrix.indptr, np.int64),
+        packed(matrix.data),
+        packed(matrix.indices, np.int32),
+        packed(matrix.indptr, np.int64),
         matrix.format == "csr",
     )
 
