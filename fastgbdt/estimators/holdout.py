@@ -143,7 +143,7 @@ def choose_rows(
     np.maximum.at(rarest, groups, rarities[strata])
     rarest = reducer.maximum(rarest)
     filed, is_chosen = len(sizes) - rarest[rarest > 0], np.zeros(n_codes, bool)
-    n_groups = math.ceil(n_chosen * len(filed) / max(sizes.sum(), 1))
+    n_groups = math.ceil(n_chosen * len(filed) / max(int(sizes.sum()), 1))
     is_chosen[rarest > 0] = _mark(filed, _evenly(count_strata(filed, ALONE), n_groups, key), ALONE)
     n_left = reducer.sum(np.bincount(strata[~is_chosen[groups]], minlength=len(sizes)))
     for stratum in np.flatnonzero((n_left == 0) & (sizes > 0)):

@@ -96,7 +96,7 @@ class _BoundLambdaRank(BoundLoss):
         order = np.lexsort((y, queries)).astype(np.int32)
         starts = np.concatenate([[0], np.cumsum(sizes)])
         gains = _math.exp(_LN_2 * y) - 1.0
-        discounts = _LN_2 / _math.log(np.arange(2, min(loss.ndcg_at, sizes.max(initial=1)) + 2))
+        discounts = _LN_2 / _math.log(np.arange(2, min(loss.ndcg_at, int(sizes.max(initial=1))) + 2))
         self.queries = _ranking.Queries(order, starts, gains[order], discounts, n_threads)
         self.best_gains = self.queries.discounted_gains(gains)
         shares = ratio(gains, self.best_gains[queries])
