@@ -7,6 +7,7 @@ from fastgbdt._histogram cimport HistogramBuilder
 from fastgbdt._memory cimport Memory
 from fastgbdt._objective cimport Rules
 from fastgbdt._rounding cimport Packing
+from fastgbdt._running_sums cimport Running
 from fastgbdt._team cimport Team
 from fastgbdt._tree cimport Node, Split
 
@@ -43,6 +44,8 @@ cdef class Examiner:
     cdef const double* ready_root
     # The nodes being examined: the one that is built, then the one that is derived.
     cdef Subject subjects[2]
+    cdef int forms[2]
+    cdef int parent_form
     cdef uint64_t threshold_keys[2]
     cdef double changes[2]
     cdef bint is_fleeting
@@ -53,11 +56,13 @@ cdef class Examiner:
         self, Node* nodes, const Packing* packing, const Rules* rules, const double* ready_root
     ) noexcept nogil
     cdef bint is_kept(self, Py_ssize_t node) noexcept nogil
+    cdef int form_of(self, Py_ssize_t node) noexcept nogil
     cdef void examine(self, Subject built, Subject derived) noexcept nogil
     cdef void build_and_search(self, Py_ssize_t node) noexcept nogil
     cdef void open_search(self, int side) noexcept nogil
     cdef void close_search(self, int side) noexcept nogil
     cdef void visit_strip(self, Py_ssize_t strip, int thread, bint build, bint search) noexcept nogil
     cdef double* fleeting_sums(self, int number, int thread) noexcept nogil
+    cdef inline Running sums_in(self, double* histogram, int form, int number) noexcept nogil
     cdef bint retire(self, int number) noexcept nogil
     cdef void search(self, int number, double* built, Py_ssize_t upcoming, int thread) noexcept nogil

@@ -6,7 +6,7 @@ One task does all three for a strip of columns, while its cells are in the cache
 cimport cython
 import numpy as np
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from fastgbdt._cells cimport Column, Strip
@@ -15,9 +15,10 @@ from fastgbdt._forecast cimport Forecast
 from fastgbdt._histogram cimport HistogramBuilder, upcoming_cell
 from fastgbdt._memory cimport Memory
 from fastgbdt._objective cimport Rules
+from fastgbdt._platform cimport prefetch
 from fastgbdt._random cimport mix
-from fastgbdt._rounding cimport NARROW, WIDE, Packing
-from fastgbdt._running_sums cimport restore_zero_bin, subtract
+from fastgbdt._rounding cimport MOST_ROWS_IN_CELL, NARROW, WIDE, Packing
+from fastgbdt._running_sums cimport FLOATS, Running, restore_zero_bin, rows_stored, store_no_rows, subtract
 from fastgbdt._splitter cimport is_better, search_feature
 from fastgbdt._tree cimport NONE, Feature, Node, Split
 
@@ -26,6 +27,7 @@ cdef enum:
     LEAST_SPLIT_WORK = 100_000
     # Adding this many rows again costs about as much as storing a histogram and reading it back.
     FLEETING_ROWS = 200
+    SUMS_AHEAD = 384
     LEAST_FLEETING_SIZE = 65536  # sums; a smaller histogram is read back from the cache
 
 
@@ -66,7 +68,7 @@ cdef class Examiner:
 
     cdef void build_roots(self, const Packing* packings, Py_ssize_t n_packings, double* out) noexcept nogil:
         """Build this shard's root histograms of several trees, in one pass."""
-        cdef double work = self.builder.start(0, packings, n_packings, out)
+        cdef double work = self.builder.start(0, packings, n_packings, FLOATS, out)
         self.team.run(build_strip, <void*>self, self.builder.n_strips, work)
 
     cdef void begin_tree(
@@ -79,11 +81,16 @@ cdef class Examiner:
         """Whether `examine` leaves the node's histogram whole."""
         return node == 0 or self.nodes[node].sums.count > self.fleeting_rows
 
+    cdef int form_of(self, Py_ssize_t node) noexcept nogil:
+        return <int>self.packing.layout if node > 0 and self.nodes[node].sums.count <= MOST_ROWS_IN_CELL else FLOATS
+
     cdef void examine(self, Subject built, Subject derived) noexcept nogil:
         """Fill `built`'s histogram, and take it from `derived`'s. Each that is searched gets its best `split`."""
         cdef int side
         self.subjects[0], self.subjects[1] = built, derived
+        self.parent_form = self.form_of(self.nodes[built.node].parent)
         for side in range(2):
+            self.forms[side] = self.form_of(self.subjects[side].node)
             if self.subjects[side].is_searched:
                 self.open_search(side)
             if self.forecast is not None and self.subjects[side].node != NONE:
@@ -103,13 +110,15 @@ cdef class Examiner:
         if node == 0 and self.ready_root:
             self.team.run(copy_root, <void*>self, n_strips, self.builder.size)
         else:
-            work = self.builder.start(node, self.packing, 1, self.subjects[0].histogram)
+            work = self.builder.start(node, self.packing, 1, self.forms[0], self.subjects[0].histogram)
             self.is_fleeting = not (self.is_kept(node) or self.builder.n_parts)
             if not self.team.has_peers:
                 self.team.run(build_and_search_strip, <void*>self, n_strips, work)
                 return
             self.team.run(build_strip, <void*>self, n_strips, work)
-        if node > 0 or not self.packing.steps:  # a forecast is of all shards already
+        if self.forms[0] != FLOATS:
+            self.team.add_integers(<int64_t*>self.subjects[0].histogram, self.builder.size)
+        elif node > 0 or not self.packing.steps:  # a forecast is of all shards already
             self.team.add_doubles(self.subjects[0].histogram, self.builder.size)
         self.team.run(search_strip, <void*>self, n_strips, self.builder.size)
 
@@ -160,38 +169,52 @@ cdef class Examiner:
         cdef Py_ssize_t start = self.builder.features[number].first_cell * self.builder.n_planes
         return self.fleeting + (2 * thread * self.restored_size - start)
 
+    cdef inline Running sums_in(self, double* histogram, int form, int number) noexcept nogil:
+        cdef const Feature* feature = &self.builder.features[number]
+        cdef int n_planes = self.builder.n_planes
+        return Running(form, n_planes, feature.n_cells, histogram + feature.first_cell * n_planes)
+
     cdef bint retire(self, int number) noexcept nogil:
         """If the parent stores too few rows of a sparse feature to split on it, pass that on to the children."""
-        cdef const Feature* feature = &self.builder.features[number]
-        cdef Py_ssize_t last = (feature.first_cell + feature.n_cells) * self.builder.n_planes - 1
-        if self.subjects[1].histogram == NULL or self.subjects[1].histogram[last] >= self.rules.least_count:
+        cdef int side, line
+        if self.subjects[1].histogram == NULL:
             return False
-        self.subjects[0].histogram[last] = 0
+        cdef Running sums = self.sums_in(self.subjects[1].histogram, self.parent_form, number)
+        # Sparse features have few cells and are visited in order, but the processor does not foresee these gaps.
+        for line in range(3):
+            prefetch(sums.cells + SUMS_AHEAD + 8 * line)
+            prefetch(self.sums_in(self.subjects[0].histogram, self.forms[0], number).cells + SUMS_AHEAD + 8 * line)
+        if rows_stored(&sums) >= self.rules.least_count:
+            return False
+        for side in range(1 + (self.forms[1] != self.parent_form)):
+            sums = self.sums_in(self.subjects[side].histogram, self.forms[side], number)
+            store_no_rows(&sums)
         return True
 
     cdef void search(self, int number, double* built, Py_ssize_t upcoming, int thread) noexcept nogil:
         cdef const Feature* feature = &self.builder.features[number]
         cdef int side, n_planes = self.builder.n_planes
-        cdef Py_ssize_t start = feature.first_cell * n_planes, size = feature.n_cells * n_planes
         cdef const Node* node
-        cdef double* cells
+        cdef Running sums, restored
         cdef double* histograms[2]
         histograms[0], histograms[1] = built, self.subjects[1].histogram
         if histograms[1]:
-            subtract(histograms[1] + start, histograms[0] + start, size)
-        for side in range(2):
-            if self.forecast is not None and histograms[side]:
-                self.forecast.add(feature, histograms[side] + start, self.changes[side], self.subjects[side].node == 0)
+            sums = self.sums_in(histograms[1], self.parent_form, number)
+            subtract(sums, self.sums_in(built, self.forms[0], number), self.forms[1])
+        for side in range(1 + (histograms[1] != NULL)):
+            node, sums = self.nodes + self.subjects[side].node, self.sums_in(histograms[side], self.forms[side], number)
+            if self.forecast is not None:
+                self.forecast.add(feature, sums, self.changes[side], node == self.nodes)
             if not (self.subjects[side].is_searched and self.allowed[side][number]):
                 continue
-            node, cells = self.nodes + self.subjects[side].node, histograms[side] + start
             # One side of any split is without the zero bin, and so has at most the rows that are stored.
-            if cells[size - 1] < self.rules.least_count:
+            if rows_stored(&sums) < self.rules.least_count:
                 continue
-            if cells[size - 1] < node.sums.count:
-                restore_zero_bin(feature, cells, n_planes, &node.sums, self.restored + thread * self.restored_size)
-                cells = self.restored + thread * self.restored_size
+            if rows_stored(&sums) < node.sums.count:
+                restored = Running(FLOATS, n_planes, sums.n_cells, self.restored + thread * self.restored_size)
+                restore_zero_bin(feature, sums, node.sums, restored)
+                sums = restored
             search_feature(
-                node, self.rules, feature, number, self.signs[number], self.threshold_keys[side], cells,
-                histograms[side] + upcoming * n_planes, n_planes, &self.findings[thread].best[side],
+                node, self.rules, feature, number, self.signs[number], self.threshold_keys[side], &sums,
+                histograms[side] + upcoming * n_planes, &self.findings[thread].best[side],
             )

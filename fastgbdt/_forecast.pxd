@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 
 from fastgbdt._memory cimport Memory
+from fastgbdt._running_sums cimport Running
 from fastgbdt._tree cimport Feature, Node
 
 
@@ -12,4 +13,4 @@ cdef class Forecast:
     cdef bint is_made
 
     cdef double enter(self, const Node* nodes, Py_ssize_t node) noexcept nogil
-    cdef void add(self, const Feature* feature, const double* cells, double change, bint is_root) noexcept nogil
+    cdef void add(self, const Feature* feature, Running sums, double change, bint is_root) noexcept nogil

@@ -10,7 +10,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from fastgbdt._memory cimport Memory
-from fastgbdt._rounding cimport COUNT_BITS
+from fastgbdt._rounding cimport COUNT_BITS, COUNTED
+from fastgbdt._running_sums cimport FLOATS, Running, lanes_at
 from fastgbdt._simd cimport LANES, f64v
 from fastgbdt._tree cimport NONE, Feature, Node
 
@@ -35,12 +36,11 @@ cdef class Forecast:
         self.steps[node], self.is_made = <int64_t>step * (1 << COUNT_BITS), True
         return step if parent == NONE else step - step_of(self, nodes + parent)
 
-    cdef void add(self, const Feature* feature, const double* cells, double change, bint is_root) noexcept nogil:
-        """Take in one feature of a node's histogram: a plane of gradients, then one of counts."""
+    cdef void add(self, const Feature* feature, Running sums, double change, bint is_root) noexcept nogil:
+        """Take in one feature of a node's histogram."""
         cdef f64v* gradients = <f64v*>(self.root + 2 * feature.first_cell)
-        cdef const f64v* counts = <const f64v*>(cells + feature.n_cells)
         cdef Py_ssize_t i
         if is_root:
-            memcpy(gradients, cells, 2 * feature.n_cells * sizeof(double))
-        for i in range(feature.n_cells // LANES):
-            gradients[i] += counts[i] * change
+            memcpy(gradients, sums.cells, 2 * sums.n_cells * sizeof(double))
+        for i in range(sums.n_cells // LANES):
+            gradients[i] += lanes_at(FLOATS if sums.form == FLOATS else COUNTED, &sums, i).count * change

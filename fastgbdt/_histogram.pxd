@@ -41,12 +41,12 @@ cdef class HistogramBuilder:
     cdef Py_ssize_t n_packings
     cdef int64_t n_builds
     cdef Py_ssize_t node, n_rows
-    cdef int n_parts
+    cdef int n_parts, form
     cdef double* out
 
     cdef Strip* describe(self, strips, tiles) except NULL
     cdef double start(
-        self, Py_ssize_t node, const Packing* packings, Py_ssize_t n_packings, double* out
+        self, Py_ssize_t node, const Packing* packings, Py_ssize_t n_packings, int form, double* out
     ) noexcept nogil
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil
     cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil

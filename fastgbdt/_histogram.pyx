@@ -20,10 +20,11 @@ from fastgbdt._cells cimport (
     add_sparse_rows,
     cell_t,
 )
+from fastgbdt._flush cimport HEAVY, add_spilled, next_heavy, spill_cell, sum_cells
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition, span_of
 from fastgbdt._rounding cimport JOINT_WORDS, MOST_ROWS_IN_CELL, WIDE, Layout, Packing, words_in
-from fastgbdt._running_sums cimport HEAVY, add_spilled, next_heavy, spill_cell, unpack
+from fastgbdt._running_sums cimport FLOATS, Running
 from fastgbdt._simd cimport LANES, i64v, lane_bits, pair, quad, splat
 from fastgbdt._tree cimport Feature
 
@@ -54,32 +55,42 @@ cdef inline void add_strip_rows(
         add_short_rows(strip[0], columns, block.rows, block.n, words, cells)
 
 
-cdef void unbundle(HistogramBuilder builder, const Column* column, const double* by_code, double* out) noexcept nogil:
-    """Share a bundle's running sums among its features. Each of a feature's terms adds a code to a bin."""
+cdef inline void unbundle_as(
+    int n_planes, HistogramBuilder builder, const Column* column, const number* by_code, number* out
+) noexcept nogil:
     cdef const Feature* feature
-    cdef double* cells
-    cdef const double* running
-    cdef double totals[3]
-    cdef Py_ssize_t member, plane, term, end, cell, code, n_codes = column.n_cells, n_planes = builder.n_planes
-    cdef double own[3][256]
-    for plane in range(3):
-        running = by_code + min(plane, n_planes - 1) * n_codes
-        own[plane][0] = running[0]
+    cdef number* cells
+    cdef number totals[3]
+    cdef number own[3][256]
+    cdef Py_ssize_t member, plane, term, end, cell, code, n_codes = column.n_cells
+    for plane in range(n_planes):
+        own[plane][0] = by_code[plane * n_codes]
         for code in range(1, n_codes):
-            own[plane][code] = running[code] - running[code - 1]
+            own[plane][code] = by_code[plane * n_codes + code] - by_code[plane * n_codes + code - 1]
     for member in range(column.first_member, column.first_member + column.n_members):
         feature = &builder.features[builder.members[member]]
-        cells = out + feature.first_cell * n_planes
+        cells = out + feature.first_cell * builder.n_planes
         term, end = builder.term_starts[member], builder.term_starts[member + 1]
         totals[0] = totals[1] = totals[2] = 0
         for cell in range(feature.n_cells):
             while term < end and builder.term_bins[term] == cell:
-                for plane in range(3):
+                for plane in range(n_planes):
                     totals[plane] += own[plane][builder.term_codes[term]]
                 term += 1
-            for plane in range(3):
-                if plane < n_planes:
-                    cells[plane * feature.n_cells + cell] = totals[plane]
+            for plane in range(n_planes):
+                cells[plane * feature.n_cells + cell] = totals[plane]
+
+
+cdef void unbundle(HistogramBuilder builder, const Column* column, Running by_code, double* out) noexcept nogil:
+    """Share a bundle's running sums among its features. Each of a feature's terms adds a code to a bin."""
+    if by_code.form == WIDE:
+        unbundle_as[int64_t](2, builder, column, <int64_t*>by_code.cells, <int64_t*>out)
+    elif by_code.form != FLOATS:
+        unbundle_as[int64_t](1, builder, column, <int64_t*>by_code.cells, <int64_t*>out)
+    elif by_code.n_planes == 2:
+        unbundle_as[double](2, builder, column, by_code.cells, out)
+    else:
+        unbundle_as[double](3, builder, column, by_code.cells, out)
 
 
 cdef void empty_cells(
@@ -88,16 +99,16 @@ cdef void empty_cells(
 ) noexcept nogil:
     """Move a column's packed cells, and its `spilled` sums unless NULL, into its features' running sums."""
     cdef double by_code[3 * 256]
-    cdef double* running = by_code
     cdef const double* upcoming = by_code
+    cdef Running sums = Running(builder.form, builder.n_planes, column.n_cells, &by_code[0])
     if column.n_members == 1:
-        running = out + builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
+        sums.cells = out + builder.features[builder.members[column.first_member]].first_cell * builder.n_planes
         upcoming = out + upcoming_cell(builder, strip, column.first_member) * builder.n_planes
-    unpack(layout, builder.n_rows <= MOST_ROWS_IN_CELL, cells, column.n_cells, running, upcoming)
+    sum_cells(layout, cells, sums, upcoming)
     if spilled:
-        add_spilled(spilled, column.n_cells, builder.n_planes, running)
+        add_spilled(spilled, sums)
     if column.n_members > 1:
-        unbundle(builder, column, by_code, out)
+        unbundle(builder, column, sums, out)
 
 
 cdef inline void copy_words(
@@ -203,14 +214,14 @@ cdef class HistogramBuilder:
         return described
 
     cdef double start(
-        self, Py_ssize_t node, const Packing* packings, Py_ssize_t n_packings, double* out
+        self, Py_ssize_t node, const Packing* packings, Py_ssize_t n_packings, int form, double* out
     ) noexcept nogil:
-        """Begin the node's histogram for each packing, in `out`. Return the cycles that finishing will take.
+        """Begin the node's histogram for each packing, as sums of `form` in `out`. Return the cycles left to do.
 
         Only a root of all the rows may have several packings.
         """
         self.partition.list_rows(node)
-        self.node, self.out, self.n_rows = node, out, self.partition.count(node)
+        self.node, self.form, self.out, self.n_rows = node, form, out, self.partition.count(node)
         self.packings, self.n_packings, self.n_builds = packings, n_packings, self.n_builds + 1
         cdef double work = self.n_rows * self.codes_per_row
         cdef Py_ssize_t i

@@ -1,6 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from fastgbdt._objective cimport Rules
+from fastgbdt._running_sums cimport Running
 from fastgbdt._tree cimport Feature, Node, Split
 
 
@@ -12,8 +13,7 @@ cdef void search_feature(
     int number,
     int sign,
     uint64_t key,
-    const double* cells,
+    const Running* sums,
     const double* upcoming,
-    int n_planes,
     Split* best,
 ) noexcept nogil

@@ -3,17 +3,29 @@
 `_objective.pxd` defines the gain. Ties go to the lowest feature, then the lowest bin.
 """
 
-from libc.math cimport INFINITY, fabs, rint
+from libc.math cimport rint
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from fastgbdt._objective cimport Rules, descent, leaf_cost, leaf_value, magnitude, sign_of
+from fastgbdt._objective cimport Rules, descent, leaf_cost, leaf_value, magnitude
 from fastgbdt._platform cimport prefetch
 from fastgbdt._random cimport mix
+from fastgbdt._rounding cimport COUNTED, NARROW, WIDE
+from fastgbdt._running_sums cimport FLOATS, Lanes, Running, lanes_at, sums_at
+from fastgbdt._screen cimport (
+    Screen,
+    any_at_least,
+    bar_for,
+    f32v,
+    float_max,
+    float_splat,
+    highest,
+    largest_float,
+    screen_for,
+)
 from fastgbdt._simd cimport (
     LANES,
-    any_lane,
     bits_of,
     choose,
     f64v,
@@ -29,13 +41,20 @@ from fastgbdt._simd cimport (
     splat,
 )
 from fastgbdt._thresholds cimport draw_bins
-from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums
+from fastgbdt._tree cimport NONE, Feature, Node, Split, Sums, joined, rest_of
+
+
+cdef extern from "_inline.h":
+    pass
+
 
 cdef enum:
     # A gain's lowest bits give way to its position, so that one maximum finds both. Gains that agree in
     # the remaining 28 bits tie, which keeps the last rounding error from choosing among equal splits.
     POSITION_MASK = 0xFFFFFF
     STRETCH = 32 // LANES  # vectors of candidates that are screened together
+    MOST_STRETCHES = 8  # that are compared before any is worked out exactly
+    FEW_CELLS = 8  # the fewest there can be, which cost less to work out than to screen
     MOST_CATEGORIES = 256
     MOST_DRAWN = 256
     FEW_CATEGORIES = 12  # these have too few subsets to overfit by
@@ -44,22 +63,9 @@ cdef enum:
 
 cdef struct Candidates:
     # Candidate i sends left the rows in these running sums at i, and those in `extra`.
-    const double* gradient
-    const double* hessian
-    const double* count
-    Py_ssize_t n_cells
+    Running sums
     Sums extra
     const double* upcoming  # sums to prefetch
-
-
-cdef struct Screen:
-    # A child's descent is at most slope^2 / (2 curvature). With left curvature a and the two adding up to C,
-    # those bounds sum to (excess + C t^2 / (a (C - a))) / 2, where t = G + tilt * H + shift, of the running sums.
-    double curvature  # C
-    double tilt
-    double shift
-    double excess
-    double error  # allows for rounding in t^2
 
 
 cdef struct Category:
@@ -81,53 +87,17 @@ cdef inline f64v row_slack(f64v count, const Candidates* bins, const Node* node,
     return (half - rules.least_count + 0.25) - magnitude(count - (half - bins.extra.count))
 
 
-cdef inline Screen screen_for(const Candidates* bins, const Node* node, const Rules* rules) noexcept nogil:
-    cdef double curvature = node.sums.hessian + 2 * rules.l2, pull = rules.l1 * sign_of(node.value)
-    cdef double slopes = node.sums.gradient + curvature * node.value + 2 * pull
-    cdef double size = fabs(node.sums.gradient) + fabs(curvature * node.value) + fabs(bins.extra.gradient) + rules.l1
-    cdef double tilt = node.value - slopes / curvature
-    cdef double shift = bins.extra.gradient + pull + tilt * (bins.extra.hessian + rules.l2)
-    return Screen(curvature, tilt, shift, slopes * slopes / curvature, 1e-23 * size * size)
-
-
-cdef inline double bar_for(double gain, const Screen* screen, const Node* node, const Rules* rules) noexcept nogil:
-    """What t^2 / (a (C - a)) must exceed if a candidate is to reach `gain`."""
-    return (2 * (gain + leaf_cost(node, rules)) * (1 - 4e-6) - screen.excess) / screen.curvature
-
-
-cdef inline bint may_reach(
-    const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Node* node, const Rules* rules,
-    const Screen* screen, double bar, bint checks_rows,
-) noexcept nogil:
-    """False if no candidate in these vectors clears `bar`. Unlike their gains, this needs no division.
-
-    With u = a - C / 2, clearing it is t^2 + bar u^2 > bar C^2 / 4, which takes the fewest additions.
-    """
-    cdef f64v hessian, t, u, height, highest = splat(-INFINITY)
-    cdef double half = 0.5 * screen.curvature
-    cdef double needed = bar * half * half - (screen.error + 1e-14 * fabs(bar) * half * half)
-    cdef Py_ssize_t i
-    for i in range(start, stop):
-        hessian = (<const f64v*>bins.hessian)[i]
-        t = ((<const f64v*>bins.gradient)[i] + screen.shift) + hessian * screen.tilt
-        u = hessian + (bins.extra.hessian - 0.5 * node.sums.hessian)
-        height = t * t + (u * bar) * u
-        if checks_rows:
-            height = lane_min(height - needed, row_slack((<const f64v*>bins.count)[i], bins, node, rules))
-        highest = lane_max(height, highest)
-    return any_lane(is_below(splat(0 if checks_rows else needed), highest))
-
-
-cdef double best_gain(
-    const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Node* node, const Rules* rules, int sign
+cdef inline double best_gain(
+    int form, const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Node* node, const Rules* rules, int sign
 ) noexcept nogil:
     """The best gain among allowed candidates in these vectors, with its position in its lowest bits, or 0."""
     cdef f64v gradient, hessian, right_gradient, right_hessian, left, right, gain, best = splat(0)
     cdef i64v refused, position = <int64_t>(POSITION_MASK - start * LANES) - lane_numbers()
+    cdef Lanes sums
     cdef Py_ssize_t i
     for i in range(start, stop):
-        gradient = (<const f64v*>bins.gradient)[i] + bins.extra.gradient
-        hessian = (<const f64v*>bins.hessian)[i] + bins.extra.hessian
+        sums = lanes_at(form, &bins.sums, i)
+        gradient, hessian = sums.gradient + bins.extra.gradient, sums.hessian + bins.extra.hessian
         right_gradient = node.sums.gradient - gradient
         right_hessian = node.sums.hessian - hessian
         left = leaf_value(gradient, hessian + rules.l2, node, rules)
@@ -139,7 +109,7 @@ cdef double best_gain(
         )
         refused = is_below(
             lane_min(
-                lane_min(row_slack((<const f64v*>bins.count)[i], bins, node, rules), (right - left) * <double>sign),
+                lane_min(row_slack(sums.count, bins, node, rules), (right - left) * <double>sign),
                 lane_min(hessian, right_hessian) - rules.least_hessian,
             ),
             splat(0),
@@ -150,31 +120,68 @@ cdef double best_gain(
     return largest_lane(best)
 
 
+cdef inline double scan_stretches(
+    int form, const Candidates* bins, Py_ssize_t start, Py_ssize_t stop, const Screen* screen, const Node* node,
+    const Rules* rules, int sign, double gain,
+) noexcept nogil:
+    """As `scan`, for vectors of which only the first and last stretches may leave too few rows on a side."""
+    cdef f32v heights[MOST_STRETCHES]
+    cdef f32v top = float_splat(0)
+    cdef int n_planes = 3 if form == FLOATS else 1 + (form == WIDE)
+    cdef Py_ssize_t i, turn, line, first, n = (stop - start + STRETCH - 1) // STRETCH
+    for i in range(n):
+        first = start + i * STRETCH
+        for line in range(n_planes * STRETCH * LANES // 8):
+            prefetch(bins.upcoming + n_planes * LANES * first + 8 * line)
+        if 0 < i < n - 1:
+            heights[i] = highest(form, &bins.sums, first, first + STRETCH, screen, False)
+        else:
+            heights[i] = highest(form, &bins.sums, first, min(first + STRETCH, stop), screen, True)
+        top = float_max(heights[i], top)
+    if not any_at_least(top, bar_for(gain, screen, node, rules)):
+        return 0
+    # The highest goes first, since its gain usually rules out the others.
+    cdef float peak = largest_float(top)
+    cdef Py_ssize_t leader = 0
+    cdef double best = 0
+    for i in range(n):
+        leader = i if any_at_least(heights[i], peak) else leader
+    for turn in range(leader, leader + n):
+        i = turn - n * (turn >= n)
+        if any_at_least(heights[i], bar_for(max(gain, best), screen, node, rules)):
+            first = start + i * STRETCH
+            best = max(best, best_gain(form, bins, first, min(first + STRETCH, stop), node, rules, sign))
+    return best
+
+
+cdef inline double scan_as(
+    int form, const Candidates* bins, const Node* node, const Rules* rules, int sign, double gain
+) noexcept nogil:
+    cdef Screen screen = screen_for(form, bins.extra, node, rules)
+    cdef double rows, best = 0
+    cdef Py_ssize_t i, end, start = 0, stop = bins.sums.n_cells // LANES
+    for i in range((stop - 1) // STRETCH, 0, -1):
+        rows = sums_at(form, &bins.sums, i * STRETCH * LANES - 1).count + bins.extra.count
+        start += STRETCH * (rows < rules.least_count)
+        stop = i * STRETCH if rows > node.sums.count - rules.least_count else stop
+    while start < stop:
+        end = min(start + MOST_STRETCHES * STRETCH, stop)
+        best = max(best, scan_stretches(form, bins, start, end, &screen, node, rules, sign, max(gain, best)))
+        start = end
+    return best
+
+
 cdef double scan(const Candidates* bins, const Node* node, const Rules* rules, int sign, double gain) noexcept nogil:
     """The `best_gain` of all the candidates, unless it is below `gain`."""
-    cdef Screen screen = screen_for(bins, node, rules)
-    cdef double rows, best = 0, bar = bar_for(gain, &screen, node, rules)
-    cdef bint is_hopeful
-    cdef double most = node.sums.count - rules.least_count - bins.extra.count
-    cdef Py_ssize_t i, start = 0, stop, n = bins.n_cells // LANES
-    if node.sums.count < 8 * rules.least_count:  # many stretches then leave too few rows on one side
-        for i in range((n - 1) // STRETCH, 0, -1):
-            rows = bins.count[i * STRETCH * LANES - 1] + bins.extra.count
-            start += STRETCH * (rows < rules.least_count)
-            n = i * STRETCH if rows > node.sums.count - rules.least_count else n
-    while start < n:
-        stop = min(start + STRETCH, n)
-        for i in range(3 * STRETCH * LANES // 8):
-            prefetch(bins.upcoming + 3 * LANES * start + 8 * i)
-        if start and bins.count[start * LANES - 1] >= rules.least_count and bins.count[stop * LANES - 1] <= most:
-            is_hopeful = may_reach(bins, start, stop, node, rules, &screen, bar, False)
-        else:
-            is_hopeful = may_reach(bins, start, stop, node, rules, &screen, bar, True)
-        if is_hopeful:
-            best = max(best, best_gain(bins, start, stop, node, rules, sign))
-            bar = bar_for(max(gain, best), &screen, node, rules)
-        start = stop
-    return best
+    if bins.sums.n_cells <= FEW_CELLS:
+        return best_gain(bins.sums.form, bins, 0, FEW_CELLS // LANES, node, rules, sign)
+    if bins.sums.form == FLOATS:
+        return scan_as(FLOATS, bins, node, rules, sign, gain)
+    if bins.sums.form == COUNTED:
+        return scan_as(COUNTED, bins, node, rules, sign, gain)
+    if bins.sums.form == NARROW:
+        return scan_as(NARROW, bins, node, rules, sign, gain)
+    return scan_as(WIDE, bins, node, rules, sign, gain)
 
 
 cdef bint is_better(const Split* split, const Split* best) noexcept nogil:
@@ -185,46 +192,39 @@ cdef bint is_better(const Split* split, const Split* best) noexcept nogil:
     return split.feature != NONE and split.bin < best.bin
 
 
-cdef inline Candidates candidates_in(const double* cells, Py_ssize_t n_cells, int n_planes) noexcept nogil:
-    cdef Candidates bins
-    bins.gradient, bins.hessian, bins.count = cells, cells + n_cells, cells + (n_planes - 1) * n_cells
-    bins.n_cells, bins.upcoming = n_cells, cells
-    bins.extra = Sums(-0.0, -0.0, -0.0)  # adding this changes nothing, so the compiler drops it
-    return bins
+cdef inline Candidates candidates_in(Running sums) noexcept nogil:
+    return Candidates(sums, Sums(0, 0, 0), sums.cells)
 
 
-cdef inline Sums sums_at(const Candidates* bins, Py_ssize_t i) noexcept nogil:
-    return Sums(
-        bins.gradient[i] + bins.extra.gradient, bins.hessian[i] + bins.extra.hessian, bins.count[i] + bins.extra.count
-    )
+cdef inline void put_sums(const Running* floats, Py_ssize_t i, Sums sums) noexcept nogil:
+    cdef double* cell = floats.cells + i
+    cell[0], cell[floats.n_cells], cell[2 * floats.n_cells] = sums.gradient, sums.hessian, sums.count
+
+
+cdef inline Sums left_sums(const Candidates* bins, Py_ssize_t i) noexcept nogil:
+    return joined(sums_at(bins.sums.form, &bins.sums, i), bins.extra)
 
 
 cdef inline Sums sums_in(const Candidates* bins, Py_ssize_t i) noexcept nogil:
     """One bin's own sums."""
-    if i == 0:
-        return sums_at(bins, 0)
-    return Sums(
-        bins.gradient[i] - bins.gradient[i - 1],
-        bins.hessian[i] - bins.hessian[i - 1],
-        bins.count[i] - bins.count[i - 1],
-    )
+    cdef Sums sums = sums_at(bins.sums.form, &bins.sums, i)
+    return rest_of(sums, sums_at(bins.sums.form, &bins.sums, i - 1)) if i else sums
 
 
-cdef inline bint improve(
+cdef bint improve(
     const Candidates* bins, const Node* node, const Rules* rules, int number, int sign, Split* best
 ) noexcept nogil:
     """Put the best of the candidates in `best` if it is better. Missing values go to the larger child."""
     cdef int64_t found = bits_of(scan(bins, node, rules, sign, best.gain))
-    if not found:
+    cdef double gain = from_bits(found & ~<int64_t>POSITION_MASK)
+    if gain < best.gain or gain <= 0:
         return False
     cdef Split split
     memset(&split, 0, sizeof(Split))
-    split.gain = from_bits(found & ~<int64_t>POSITION_MASK)
-    split.feature = number
-    split.bin = POSITION_MASK - (found & POSITION_MASK)
-    if split.gain <= 0 or not is_better(&split, best):
+    split.gain, split.feature, split.bin = gain, number, POSITION_MASK - (found & POSITION_MASK)
+    if not is_better(&split, best):
         return False
-    split.left = sums_at(bins, split.bin)
+    split.left = left_sums(bins, split.bin)
     split.missing_left = 2 * split.left.count > node.sums.count
     best[0] = split
     return True
@@ -262,7 +262,7 @@ cdef inline bint improve_with_prior(
     rules.least_hessian += prior
     if not improve(&padded, &node, &rules, number, 0, best):
         return False
-    best.left = sums_at(&bins, best.bin)
+    best.left = left_sums(&bins, best.bin)
     return True
 
 
@@ -271,7 +271,7 @@ cdef void search_categories(
 ) noexcept nogil:
     """Order the categories by G / H: the best subset is then a prefix (Fisher, 1958)."""
     cdef Category order[MOST_CATEGORIES]
-    cdef double running[3][MOST_CATEGORIES]
+    cdef double running[3 * MOST_CATEGORIES]
     cdef Sums own, total = Sums(0, 0, 0), rest = Sums(0, 0, 0)
     cdef double support = least_support(bins, rules, n_bins)
     # The best of many subsets fits noise, so each category and child is drawn toward the node by this much hessian.
@@ -283,19 +283,17 @@ cdef void search_categories(
     for bin in range(n_bins + 1):
         own = sums_in(bins, bin)
         if own.count < support or bin == n_bins:
-            rest = Sums(rest.gradient + own.gradient, rest.hessian + own.hessian, rest.count + own.count)
+            rest = joined(rest, own)
             own = rest if bin == n_bins else Sums(0, 0, 0)
         if own.count > 0:
             order[n] = Category((own.gradient + prior * mean) / (max(own.hessian, 0.5) + prior), bin)
             n += 1
     qsort(order, n, sizeof(Category), compare_categories)
-    cdef Candidates ordered = candidates_in(&running[0][0], MOST_CATEGORIES, 3)
-    ordered.n_cells = (n + 7) // 8 * 8
-    for i in range(ordered.n_cells):
+    cdef Candidates ordered = candidates_in(Running(FLOATS, 3, (n + 7) // 8 * 8, &running[0]))
+    for i in range(ordered.sums.n_cells):
         if i < n:
-            own = rest if order[i].bin == n_bins else sums_in(bins, order[i].bin)
-            total = Sums(total.gradient + own.gradient, total.hessian + own.hessian, total.count + own.count)
-        running[0][i], running[1][i], running[2][i] = total.gradient, total.hessian, total.count
+            total = joined(total, rest if order[i].bin == n_bins else sums_in(bins, order[i].bin))
+        put_sums(&ordered.sums, i, total)
     if not improve_with_prior(ordered, node[0], rules[0], prior, number, best):
         return
     best.is_categorical = True
@@ -334,17 +332,15 @@ cdef void search_drawn(
     """Try a few random thresholds, and the one that parts the missing values from the others."""
     cdef int i, n_drawn = rules.most_thresholds
     cdef int drawn[MOST_DRAWN]
-    cdef double running[3][MOST_DRAWN]
+    cdef double running[3 * MOST_DRAWN]
     cdef Sums missing = sums_in(bins, n_bins)
-    cdef Candidates few = candidates_in(&running[0][0], MOST_DRAWN, 3)
-    few.n_cells = (n_drawn + 8) // 8 * 8
-    draw_bins(bins.count, n_bins, max(rules.least_count - missing.count, 1.0), mix(key, number), n_drawn, drawn)
-    for i in range(few.n_cells):
+    cdef Candidates few = candidates_in(Running(FLOATS, 3, (n_drawn + 8) // 8 * 8, &running[0]))
+    cdef double least_count = max(rules.least_count - missing.count, 1.0)
+    draw_bins(bins.sums.form, &bins.sums, n_bins, least_count, mix(key, number), n_drawn, drawn)
+    for i in range(few.sums.n_cells):
         if i >= n_drawn:
             drawn[i] = n_bins - 1
-        running[0][i] = bins.gradient[drawn[i]]
-        running[1][i] = bins.hessian[drawn[i]]
-        running[2][i] = bins.count[drawn[i]]
+        put_sums(&few.sums, i, sums_at(bins.sums.form, &bins.sums, drawn[i]))
     if search_thresholds(few, missing, node, rules, number, sign, best):
         best.bin = drawn[best.bin]
 
@@ -356,16 +352,15 @@ cdef void search_feature(
     int number,
     int sign,
     uint64_t key,
-    const double* cells,
+    const Running* sums,
     const double* upcoming,
-    int n_planes,
     Split* best,
 ) noexcept nogil:
     """Replace `best` by feature `number`'s best split, if that is better. `sign` is its constraint.
 
     `key` is the node's, for drawing thresholds.
     """
-    cdef Candidates bins = candidates_in(cells, feature.n_cells, n_planes)
+    cdef Candidates bins = candidates_in(sums[0])
     if feature.is_categorical:
         search_categories(&bins, node, rules, feature.n_bins, number, best)
     elif 0 < rules.most_thresholds < min(feature.n_bins - 1, MOST_DRAWN):

@@ -54,6 +54,10 @@ cdef inline bint goes_left(const Split* split, int bin, int n_bins) noexcept nog
     return bin <= split.bin
 
 
+cdef inline Sums joined(Sums first, Sums second) noexcept nogil:
+    return Sums(first.gradient + second.gradient, first.hessian + second.hessian, first.count + second.count)
+
+
 cdef inline Sums rest_of(Sums whole, Sums part) noexcept nogil:
     return Sums(whole.gradient - part.gradient, whole.hessian - part.hessian, whole.count - part.count)
 

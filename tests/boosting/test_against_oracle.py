@@ -64,6 +64,41 @@ def test_a_tree_reaches_the_oracles_gains_and_values(rules, weighted):
     assert_allclose(model.predict(X), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_the_screen_hides_no_best_split_at_any_scale(seed):
+    """Near-copies of a feature make near ties, and a far group leaves both children a large offset."""
+    random = np.random.default_rng(seed)
+    n_rows, scale = random.choice([300, 3000, 9000]), 10 ** random.uniform(-8, 8)
+    X = random.normal(size=(n_rows, 1)) + 10 ** random.uniform(-3, 0) * random.normal(size=(n_rows, 6))
+    X[:, 0] = random.random(n_rows) < 0.5
+    X[random.random(n_rows) < 0.1, 2] = np.nan
+    y = scale * (10 ** random.uniform(0, 4) * X[:, 0] + np.tanh(X[:, 1]) + random.normal(size=n_rows))
+    weights = random.lognormal(0, random.uniform(0, 3), n_rows) if seed % 2 and n_rows < 4096 else None
+    rules = oracle.Rules(
+        max_leaves=8,
+        least_count=random.choice([1, 20]),
+        l1=scale * 10 ** random.uniform(-3, 1) * (seed % 3 == 0),
+        l2=10 ** random.uniform(-6, 2) * (seed % 4 < 2),
+    )
+    model, tree, _ = first_trees(X, y, rules, weights)
+    assert_allclose(split_gains(model), np.sort(tree.gains()), rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_smaller", [1, 2000, 4094, 4095, 4096])
+@pytest.mark.parametrize("n_larger", [4095, 4096, 4097])
+@pytest.mark.parametrize(("form", "n_classes"), [(np.asarray, None), (np.asarray, 2), (sparse.csr_array, 2)])
+def test_children_on_either_side_of_a_full_packed_cell(n_smaller, n_larger, form, n_classes):
+    random = np.random.default_rng(0)
+    X = random.integers(1, 60, (n_smaller + n_larger, 3)) * (random.random((n_smaller + n_larger, 3)) < 0.2)
+    X[:, 0] = np.arange(len(X)) < n_smaller
+    y = X[:, 1] / 20 + (X[:, 2] > 30) + random.normal(size=len(X))
+    y = (y > 1.5) ^ X[:, 0] if n_classes else y + 100 * X[:, 0]
+    model = fit(form(X * 1.0), y, n_classes=n_classes, max_iter=2, max_leaf_nodes=5, min_samples_leaf=1)
+    rules = oracle.Rules(max_leaves=5, least_count=1)
+    expected = oracle.fit(X, y, X, edges_of(X * 1.0), n_classes=n_classes, rounds=2, rules=rules)
+    assert_allclose(model.decision_function(X), expected[0], atol=1e-8)
+
+
 @pytest.mark.parametrize(("max_bins", "n_threads"), [(255, 1), (255, 3), (7, 2), (600, 2)])
 def test_every_features_histogram_gives_the_oracles_sums(max_bins, n_threads):
     """Cells overflow many times over at this size, and a tree on one feature reads all of its histogram."""
