@@ -68,7 +68,7 @@ class FoldedColumn:
         """How many other training rows share a row's category."""
         values = np.tile(self._counts - 1.0, N_FOLDS).take(self._cells)
         values[self._unknown_rows] = 0
-        return Encoding(np.concatenate([self._counts[:-1], [0]], dtype=np.float64), values)
+        return Encoding(np.append(self._counts[:-1], 0).astype(np.float64), values)
 
     def encode_target(self, gradients: Floats, hessians: Floats) -> Iterator[Encoding]:
         """For the outputs that the categories tell most about, each one's Newton step: -G / (H + prior)."""
