@@ -111,10 +111,11 @@ cdef inline void add_in_two_passes(
     cdef const uint8_t* own
     cdef int64_t word
     cdef Py_ssize_t i, n, later
+    cdef int ahead = AHEAD if LANES == 8 else AHEAD // 3  # processors with AVX-512 have the cache for more
     while n_rows:
         n = min(n_rows, STAGE_ROWS)
         for i in range(n):
-            later = rows[i + AHEAD // 3]
+            later = rows[i + ahead]
             prefetch(codes + later * FULL_ROW)
             prefetch(words + later)
             own, word = codes + <Py_ssize_t>rows[i] * FULL_ROW, words[rows[i]]
@@ -138,8 +139,7 @@ cdef inline void add_rows_ending(
     for i in range(min(n, AHEAD)):
         prefetch_row(&strip, rows[i], words, False)
     if cell_t is int64_t:
-        # Processors with AVX-512 have the caches to take all the columns at once.
-        if LANES < 8 and strip.n_columns > 24 and strip.row_bytes == FULL_ROW and n >= STAGE_ROWS // 4:
+        if strip.n_columns > 24 and strip.row_bytes == FULL_ROW and n >= STAGE_ROWS // 4:
             add_in_two_passes(n_more or 8, strip.codes, rows, n, words, cells)
             return
     if block.is_run and strip.n_columns <= 24:  # the processor prefetches these, and loads are scarce
