@@ -38,8 +38,11 @@ def pack(model: Mapping[str, Any], arrays: Arrays, version: int = 1) -> bytes:
         start += len(data) + -len(data) % 8
     header = _to_json({"model": model, "sections": sections})
     header += b" " * (-len(header) % 8)
-    body = b"".join([_LENGTHS.pack(_HEADER_START + len(header) + start, len(header)), header, *chunks])
-    return _START.pack(MAGIC, version, zlib.crc32(body)) + body
+    body = [_LENGTHS.pack(_HEADER_START + len(header) + start, len(header)), header, *chunks]
+    checksum = 0
+    for chunk in body:
+        checksum = zlib.crc32(chunk, checksum)
+    return b"".join([_START.pack(MAGIC, version, checksum), *body])
 
 
 def unpack(data: bytes) -> tuple[Any, Arrays]:
@@ -69,9 +72,13 @@ def unpack(data: bytes) -> tuple[Any, Arrays]:
 
 
 def read(path: str | os.PathLike[str]) -> bytes:
-    with open(os.fspath(path), "rb") as file:
-        _check_magic(file.peek())  # before reading on: a wrong path may name something endless
-        return file.read()
+    with open(os.fspath(path), "rb", buffering=0) as file:
+        start = file.read(len(MAGIC))
+        _check_magic(start)  # before reading on: a wrong path may name something endless
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return start + file.readall()
+        file.seek(0)  # joining the start to the rest would copy it all
+        return file.readall()
 
 
 def write(path: str | os.PathLike[str], data: bytes) -> None:
@@ -131,15 +138,19 @@ def _extent(section: Any) -> tuple[int, int]:
     return section["start"], section["size"]
 
 
-def _encode(name: str, array: NDArray[Any]) -> tuple[str, bytes]:
+def _encode(name: str, array: NDArray[Any]) -> tuple[str, bytes | memoryview]:
     if array.dtype == NODE:
-        return "node", array.tobytes()
+        return "node", _bytes_of(array)
     if array.dtype.kind in "OT" and _are_scalars(values := array.ravel().tolist()):
         return "json", _to_json(values)
     dtype = array.dtype.newbyteorder("<")
     if not _PLAIN_TYPE.fullmatch(dtype.str):
         raise TypeError(f"A model file cannot hold the {array.dtype} values of {name!r}.")
-    return dtype.str, array.astype(dtype, copy=False).tobytes()
+    return dtype.str, _bytes_of(array.astype(dtype, copy=False))
+
+
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.ravel().view(np.uint8).data
 
 
 def _decode(section: Any, data: memoryview) -> NDArray[Any]:

@@ -197,6 +197,27 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert path.read_bytes() == rich_model().to_bytes()
 
 
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs a path for a pipe")
+def test_loading_from_a_pipe():
+    data = rich_model().to_bytes()
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "wb") as pipe:
+            pipe.write(data)
+        assert load(f"/dev/fd/{reader}").to_bytes() == data
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">i4", "?", "U3", "M8[s]"])
+def test_arrays_of_any_layout_are_packed_in_row_order(dtype):
+    array = np.arange(24).reshape(4, 6).astype(dtype)
+    layouts = dict(
+        zip("abcde", (array.T, array[::-1, ::2], array[:, 1], array[:0], array[1, 1, ...]), strict=True)
+    )
+    _, unpacked = file.unpack(file.pack({}, layouts))
+    for name, layout in layouts.items():
+        assert_array_equal(unpacked[name], layout.astype(layout.dtype.newbyteorder("<")), strict=True)
+
+
 def test_a_kept_file_of_format_2_predicts_as_it_did():
     kept = json.loads(Path(__file__).with_name("format-2.json").read_text())
     model = load(Path(__file__).with_name("format-2.gbdt"))
