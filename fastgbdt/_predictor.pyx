@@ -195,6 +195,30 @@ def order_keys(const double[::1] values):
     return result
 
 
+def number_inputs(const int32_t[:] features, const int32_t[:] set_sizes, Py_ssize_t n_features):
+    """The keys that a checked forest's nodes have, in rising order, and each node's position among them.
+
+    A split's key is twice its feature, plus 1 if it has a category set. A leaf's position is -1.
+    """
+    keys, of_nodes = empty(2 * n_features, np.int64), empty(features.shape[0], np.int32)
+    cdef int64_t[::1] used = keys
+    cdef int32_t[::1] inputs = of_nodes
+    # Leaves have the keys -2 and -1, which spares each node a branch that cannot be predicted.
+    cdef int32_t[::1] table = np.full(2 + 2 * n_features, -1, np.int32)
+    cdef int32_t* positions = &table[0] + 2
+    cdef Py_ssize_t node, key, n_used = 0
+    for node in range(features.shape[0]):
+        positions[2 * <Py_ssize_t>features[node] + (set_sizes[node] > 0)] = 0
+    table[0] = table[1] = -1
+    for key in range(2 * n_features):
+        if positions[key] == 0:
+            positions[key], used[n_used] = n_used, key
+            n_used += 1
+    for node in range(features.shape[0]):
+        inputs[node] = positions[2 * <Py_ssize_t>features[node] + (set_sizes[node] > 0)]
+    return keys[:n_used], of_nodes
+
+
 def best_classes(scores, bint is_binary):
     """The position of each row's first largest score. A binary score is the second class's against zero."""
     # NumPy's comparison and cast, or typed views, would cost as much as predicting a row.

@@ -1,7 +1,8 @@
 """Links turn raw scores, shaped (rows, outputs), into predictions or probabilities."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from fastgbdt import _math
 
 
-class Link(NamedTuple):
+@dataclass(frozen=True, slots=True)  # each prediction reads these, and slots are quickest
+class Link:
     """``apply`` returns one row for each row of raw scores. What its columns hold depends on ``kind``.
 
     "values": one prediction an output. "classes": one probability a class, summing to 1, so a single logit

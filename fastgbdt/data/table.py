@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray  # Python does not cache look-ups in NumPy's module
 from numpy.typing import NDArray
 
 _OPENED = ("Files", "StoredTable")
@@ -34,7 +35,7 @@ class Unread:
 
 def is_lazy(X: Any) -> bool:
     """Whether ``X`` is a Dask collection."""
-    return type(X) is not np.ndarray and hasattr(X, "__dask_graph__")
+    return type(X) is not ndarray and hasattr(X, "__dask_graph__")
 
 
 def is_stored(X: Any) -> bool:

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy import ndarray  # Python does not cache look-ups in NumPy's module
 from numpy.typing import NDArray
 
 from fastgbdt._predictor import best_classes
@@ -203,13 +204,18 @@ class Model:
         return scores
 
     def _scores(self, X: Any, offset: Any, exposure: Any, n_jobs: int | None) -> Floats:
-        reader, predictor = self.reader, self._predictor
+        """A few rows are scored here, apart from the closure for tables, which would slow every call."""
         if n_jobs is not None and (type(n_jobs) is not int or n_jobs == 0):
             count_threads(n_jobs)  # for its errors: counting cores takes longer than predicting a row
         if offset is None and exposure is None:
-            rows = X if reader.is_identity and type(X) is np.ndarray else reader.read_row(X)
-            if (scores := predictor.few_scores(rows)) is not None:
+            reader = self.reader
+            rows = X if reader.is_identity and type(X) is ndarray else reader.read_row(X)
+            if (scores := self._predictor.few_scores(rows)) is not None:
                 return scores
+        return self._table_scores(X, offset, exposure, n_jobs)
+
+    def _table_scores(self, X: Any, offset: Any, exposure: Any, n_jobs: int | None) -> Floats:
+        reader, predictor = self.reader, self._predictor
         n_threads, n_outputs, is_streamed = count_threads(n_jobs), self.forest.n_outputs, is_stored(X)
         if is_streamed:
             from fastgbdt.model import streaming

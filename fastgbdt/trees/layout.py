@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt._predictor import order_keys
+from fastgbdt._predictor import number_inputs, order_keys
 from fastgbdt.trees.forest import Forest
 
 INPUT = np.dtype(
@@ -30,14 +30,10 @@ class Inputs(NamedTuple):
     of_nodes: NDArray[np.int32]  # -1 for a leaf
 
 
-def find_inputs(forest: Forest) -> Inputs:
-    features: NDArray[np.int32] = forest.nodes["feature"]
-    by_category: NDArray[np.bool_] = forest.nodes["category_size"] > 0
-    # Leaves share the key 0, which every forest has.
-    keys: NDArray[np.intp] = np.maximum(2 * features + 1 + by_category, 0, dtype=np.intp)
-    is_used = np.bincount(keys, minlength=1) > 0
-    used = np.flatnonzero(is_used[1:]).astype(np.int32)
-    return Inputs(used // 2, used % 2 == 1, (is_used.cumsum(dtype=np.int32) - 2).take(keys))
+def find_inputs(forest: Forest, n_features: int) -> Inputs:
+    """The forest must have passed ``check_forest`` with ``n_features``."""
+    keys, of_nodes = number_inputs(forest.nodes["feature"], forest.nodes["category_size"], n_features)
+    return Inputs((keys // 2).astype(np.int32), keys % 2 == 1, of_nodes)
 
 
 def set_table_bytes(forest: Forest, inputs: Inputs) -> float:

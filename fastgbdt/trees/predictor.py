@@ -32,7 +32,7 @@ class Predictor:
 
     @cached_property
     def _inputs(self) -> Inputs:
-        return find_inputs(self._forest)
+        return find_inputs(self._forest, self._n_features)
 
     @cached_property
     def _walker(self) -> Walker:

@@ -11,6 +11,8 @@ from scipy import sparse
 from fastgbdt._sieve import MOST_LEAVES
 from fastgbdt.data.sparse import read_sparse
 from fastgbdt.data.table import Table
+from fastgbdt.trees.forest import LEAF
+from fastgbdt.trees.layout import find_inputs
 from fastgbdt.trees.predictor import Predictor
 
 NUMBERS = random_schema(5)
@@ -89,6 +91,28 @@ def test_extreme_values_and_thresholds():
     assert_every_path_is_right(forest, np.array([*EXTREMES, np.nan, -np.nan])[:, None])
 
 
+@pytest.mark.parametrize("n_leaves", [1, 2, 20])
+def test_a_leaf_value_is_never_taken_for_a_threshold(n_leaves):
+    for schema in (NUMBERS, MIXED):
+        forest = random_forest(schema, n_outputs=9, n_rounds=1, n_leaves=n_leaves)
+        forest.values[:, 0] = np.resize(EXTREMES[1:-1], len(forest.values))
+        X = np.vstack([random_rows(schema, forest), np.tile(EXTREMES, (5, 1)).T])
+        assert_every_path_is_right(replace(forest, baseline=np.zeros(9)), X)
+
+
+@pytest.mark.parametrize("n_leaves", [1, 2, 30])
+def test_inputs_are_the_distinct_ways_that_splits_read_features(n_leaves):
+    forest = random_forest(random_schema(40, {0: 3, 39: 300}), n_rounds=9, n_leaves=n_leaves)
+    nodes, is_leaf = forest.nodes, forest.nodes["feature"] == LEAF
+    nodes["category_size"][::2] = 0
+    nodes["category_size"][is_leaf] = np.resize([7, 0, -7], is_leaf.sum())  # a file may hold anything here
+    ways = [(feature, size > 0) for feature, size in nodes[["feature", "category_size"]].tolist()]
+    distinct = sorted({way for way in ways if way[0] != LEAF})
+    features, is_category, of_nodes = find_inputs(forest, 40)
+    assert list(zip(features, is_category, strict=True)) == distinct
+    assert of_nodes.tolist() == [-1 if way[0] == LEAF else distinct.index(way) for way in ways]
+
+
 def test_float32_values_are_widened_rather_than_thresholds_narrowed():
     forest = random_forest(random_schema(1), n_rounds=2, n_leaves=2)
     forest.nodes["threshold"][::3] = 0.1, 0.7
@@ -132,7 +156,7 @@ def test_every_type_and_layout(dtype):
 @pytest.mark.parametrize("n_features", [250, 256])
 def test_wide_tables_and_more_trees_than_are_walked_together(n_features):
     schema = random_schema(n_features, {7: 5})
-    forest = random_forest(schema, n_rounds=130, n_leaves=3)
+    forest = random_forest(schema, n_rounds=514, n_leaves=3)
     assert_every_path_is_right(forest, random_rows(schema, forest, 587))
 
 
