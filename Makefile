@@ -9,7 +9,8 @@
 #
 # Each target makes its own virtual environment. PYTHON=<interpreter> chooses what it is made from.
 
-PYTHON ?= python3
+# The version in .python-version where there is one: onnxruntime and CatBoost have no build for a later one.
+PYTHON ?= $(shell python=python$$(cat .python-version); $$python -c '' 2>/dev/null && echo $$python || echo python3)
 VENV := .venv
 BENCH_VENV := .venv-bench
 DIST_VENV := .venv-dist
@@ -27,11 +28,6 @@ UNCHECKED_TESTS := tests/convert tests/export tests/test_docs.py \
 # The sanitizer must load before anything else, and libstdc++ with it for C++ libraries' exceptions.
 SANITIZER = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so.6)"
-
-# The peers need Python 3.12 or later.
-BENCH_PYTHON = $(shell for python in $(PYTHON) python3.12 python3.13 python3.14 \
-		"$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python; do \
-	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo "$$python" && break; done)
 
 .PHONY: demo test lint test-plain test-checked test-full test-hardening test-undefined
 .PHONY: docs dist test-dist bench bench-accuracy clean
@@ -98,18 +94,18 @@ $(BIN)/python:
 
 $(DIST_VENV)/installed:
 	$(PYTHON) -m venv $(DIST_VENV)
-	$(DIST_VENV)/bin/python -m pip install -q "auditwheel>=6.4" build patchelf "pytest>=9"
+	$(DIST_VENV)/bin/python -m pip install -q "auditwheel>=6.8.2" build patchelf "pytest>=9.2"
 	touch $@
 
 $(BENCH_VENV)/bin/python:
-	$(or $(BENCH_PYTHON),$(error The peers need Python 3.12 or later: pass PYTHON=<interpreter>)) -m venv $(BENCH_VENV)
+	$(PYTHON) -m venv $(BENCH_VENV)
 
 $(VENV)/installed: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
 $(VENV)/installed-test: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[test]" "setuptools>=77.0.3" "Cython>=3.1"
+	$(BIN)/python -m pip install -q -e ".[test]" "setuptools>=84.2.1" "Cython>=3.3.2"
 	touch $@ $(VENV)/installed
 
 $(BENCH_VENV)/installed: $(BUILD_INPUTS) benchmarks/requirements.txt | $(BENCH_VENV)/bin/python

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: python -m pip install build "cibuildwheel>=4.4,<5"
       - run: python -m build --sdist
       # From the sdist, so that a file missing there fails the build.
