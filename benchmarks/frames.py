@@ -38,8 +38,9 @@ def numeric(options):
         calls = [partial(classifier.fit, X, data.y)]
         calls += [partial(classifier.predict_proba, rows) for rows in (X, X[:10_000], X[:100], X[:1])]
         times[name] = np.array([best_time(call, options.repeats) for call in calls])
+    describe = "{} ({:.2f}x)".format
     rows = [
-        [name, *map("{} ({:.2f}x)".format, map(format_seconds, seconds), seconds / times["array"])]
+        [name, *map(describe, map(format_seconds, seconds), seconds / times["array"], strict=True)]
         for name, seconds in times.items()
     ]
     print_table([f"{options.rows:,} x 30", "Fit", "Predict", "10,000 rows", "100 rows", "One row"], rows)

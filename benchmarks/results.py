@@ -148,7 +148,7 @@ def print_summary(jobs, threads):
     """The product against each shape's best peers."""
     if not (jobs := comparable(jobs, threads)):
         return
-    rows = list(map(_summary_row, jobs, jobs.values()))
+    rows = list(map(_summary_row, jobs, jobs.values(), strict=True))
     means = map(mean_speed_up, zip(*map(_speed_ups, jobs.values()), strict=True))
     header = ["Shape", "Size", PRODUCT, "Fastest peer", "Speed-up", f"Over {REFERENCE}", "Predict speed-up"]
     header += ["Loss, relative", "Memory, MB", "Leanest peer's"]

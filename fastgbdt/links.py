@@ -22,7 +22,7 @@ class Link:
     kind: Literal["values", "classes", "labels"]
     apply: Callable[[NDArray[np.float64]], NDArray[np.float64]]
 
-    def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
+    def __reduce__(self) -> tuple[Callable[[str], Link], tuple[str]]:
         return get_link, (self.name,)
 
 

@@ -17,6 +17,8 @@ def test_examples_run(name, tmp_path, monkeypatch):
     namespace = {"__name__": "example"}
     blocks = re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL)
     for block in blocks:
+        if "import onnxruntime" in block:
+            pytest.importorskip("onnxruntime")
         exec(compile(block, name, "exec"), namespace)
     assert len(blocks) == PAGES[name].count("```python")
 

@@ -1,5 +1,6 @@
 """What the package offers besides boosting."""
 
+import inspect
 import subprocess
 import sys
 
@@ -23,6 +24,14 @@ def test_show_versions_describes_this_installation(capsys):
 def test_public_modules_need_no_import_of_their_own():
     code = "import fastgbdt as f; print(f.losses.Loss.__name__, f.callbacks.Checkpoint.__name__)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["Loss", "Checkpoint"]
+
+
+def test_public_signatures_can_be_inspected():
+    """Inspecting evaluates the annotations, which fails on a name that only a type checker imports."""
+    modules = (fastgbdt, fastgbdt.callbacks, fastgbdt.dask, fastgbdt.losses)
+    for public in (getattr(module, name) for module in modules for name in module.__all__):
+        for function in filter(inspect.isfunction, [public, *dict(inspect.getmembers(public)).values()]):
+            inspect.signature(function)
 
 
 def test_an_absent_package_is_named_with_its_extra():

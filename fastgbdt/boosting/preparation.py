@@ -21,7 +21,7 @@ from fastgbdt.losses import BoundLoss, Loss, Target
 from fastgbdt.model import Model
 from fastgbdt.parallel.reducer import Reducer
 
-Rows = NDArray[np.int32]
+type Rows = NDArray[np.int32]
 SIZE_LIMIT = 1e90  # a gain sums weights times squared targets, which must stay within float64
 
 
@@ -182,5 +182,5 @@ def _read_features_again(
     schema, cross_fitted = _read_features(X, rows, loss, model.forest.baseline, settings, model.schema)
     layouts = [[(f.column, f.calendar) for f in each.features] for each in (schema, model.schema)]
     lookups = [[feature.lookup for feature in each.features] for each in (schema, model.schema)]
-    is_same_data = layouts[0] == layouts[1] and all(map(np.array_equal, *lookups))
+    is_same_data = layouts[0] == layouts[1] and all(map(np.array_equal, *lookups, strict=True))
     return cross_fitted if is_same_data else table

@@ -85,7 +85,7 @@ def recall(model: Model, arguments: argparse.Namespace) -> None:
 
 
 @contextlib.contextmanager
-def open_data(path: str, arguments: argparse.Namespace) -> Iterator["Files"]:
+def open_data(path: str, arguments: argparse.Namespace) -> Iterator[Files]:
     import pyarrow
 
     from fastgbdt.data.files import open_files
@@ -104,7 +104,7 @@ def open_data(path: str, arguments: argparse.Namespace) -> Iterator["Files"]:
         yield open_files(path, missing=arguments.missing or (), **options)
 
 
-def column_list(words: Sequence[str], files: "Files") -> list[str]:
+def column_list(words: Sequence[str], files: Files) -> list[str]:
     """The columns of an option that may be repeated. A word that names no column is split at commas."""
     lists = ([word] if files.find(word) in files.names else word.split(",") for word in words)
     names = [files.find(name) for listed in lists for name in listed]
@@ -112,7 +112,7 @@ def column_list(words: Sequence[str], files: "Files") -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def find_roles(arguments: argparse.Namespace, files: "Files", *roles: str) -> dict[str, str | float]:
+def find_roles(arguments: argparse.Namespace, files: Files, *roles: str) -> dict[str, str | float]:
     """For each of these roles that is in use, its column's name or its one value."""
     found: dict[str, str | float] = {}
     for role in roles:
@@ -136,7 +136,7 @@ def role_columns(roles: Mapping[str, Any]) -> list[str]:
     return list(dict.fromkeys(name for names in listed for name in names if isinstance(name, str)))
 
 
-def check_complete(table: Any, roles: Mapping[str, Any], files: "Files", first_row: int = 0) -> None:
+def check_complete(table: Any, roles: Mapping[str, Any], files: Files, first_row: int = 0) -> None:
     """Refuse gaps where there can be none, with the column's name, which later checks do not have."""
     for role, value in roles.items():
         for name in role_columns({role: value}):

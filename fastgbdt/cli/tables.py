@@ -15,7 +15,7 @@ from fastgbdt.cli.output import writing
 from fastgbdt.cli.program import UsageError
 from fastgbdt.data.files.discovery import PARQUET_SUFFIXES
 
-Columns = Sequence[tuple[str, Any]]  # names, each with a NumPy or Arrow array
+type Columns = Sequence[tuple[str, Any]]  # names, each with a NumPy or Arrow array
 
 _FORMULA = r"^([\t\r]|[\s\pZ]*[-+=@\x{ff0b}\x{ff0d}\x{ff1d}\x{ff20}])"
 _NUMBER = r"(?i)^ *[-+]?((\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity) *$"

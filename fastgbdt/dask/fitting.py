@@ -7,7 +7,7 @@ import uuid
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client, Future, get_client
 
@@ -23,14 +23,12 @@ from fastgbdt.estimators.inputs import Inputs, check_twins
 from fastgbdt.estimators.rules import read_parameters
 from fastgbdt.model import load
 
-Estimator = TypeVar("Estimator", bound=BaseGBDT)
-
 # After a worker has lost touch with another, how long to wait for the error that may have caused it.
 GRACE_SECONDS = 5.0
 MANY_SHARDS = 16  # on one worker
 
 
-def fit(
+def fit[Estimator: BaseGBDT](
     estimator: Estimator,
     X: Any,
     y: Any,
@@ -138,7 +136,7 @@ def _launch(
     client.run(install_handler, __version__, workers=job.workers)
     shards: dict[str, dict[int, Any]] = {worker: {} for worker in job.workers}
     for rank, plan in enumerate(job.plans):
-        shards[plan.worker][rank] = list(map(select, placed, (plan.training, plan.validation)))
+        shards[plan.worker][rank] = list(map(select, placed, (plan.training, plan.validation), strict=True))
     return {
         worker: submit(job.host, shards[worker], key=f"{job.name}-{index}", workers=[worker])
         for index, worker in enumerate(job.workers)

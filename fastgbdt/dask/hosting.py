@@ -23,7 +23,7 @@ from fastgbdt.model.lazy import are_names, take_named
 from fastgbdt.parallel.reducer import Reducer, run_shards
 from fastgbdt.parallel.threads import count_threads
 
-Partitions = Mapping[str, Sequence[Any]]  # by the name of the argument
+type Partitions = Mapping[str, Sequence[Any]]  # by the name of the argument
 
 
 @dataclasses.dataclass
@@ -82,7 +82,7 @@ class Job:
         def progress(title: str, *_: Any) -> list[Callback]:
             return [news.RelayedProgress(title, post)] if self.shows_progress else []
 
-        inputs, twins = map(_assemble, self.constants, shard)
+        inputs, twins = map(_assemble, self.constants, shard, strict=True)
         try:
             return estimator._fit(inputs, twins, callbacks, self.init_model, reducer, progress)
         except ValueError as error:

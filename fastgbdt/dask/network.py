@@ -17,7 +17,7 @@ from fastgbdt.parallel.reducer import Elsewhere, Operation, accumulate
 HANDLER = "fastgbdt_link"
 REDIAL_SECONDS = 0.02
 
-_networks: dict[tuple[str, str], "Network"] = {}  # by fit and worker, since workers may share a process
+_networks: dict[tuple[str, str], Network] = {}  # by fit and worker, since workers may share a process
 
 
 class AbandonedError(Exception):

@@ -19,7 +19,7 @@ from fastgbdt.model import Model
 
 REPORT_SECONDS = 0.2
 
-Post = Callable[..., None]  # takes the name of a method of `Inbox`, and its arguments
+type Post = Callable[..., None]  # takes the name of a method of `Inbox`, and its arguments
 
 
 class Report(NamedTuple):

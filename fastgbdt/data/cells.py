@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-CellKind = Literal["number", "text", "timestamp", "zoned timestamp", "duration"]
+type CellKind = Literal["number", "text", "timestamp", "zoned timestamp", "duration"]
 
 LARGEST_EXACT_INTEGER = 2**53
 
@@ -39,7 +39,7 @@ class Cells(NamedTuple):
             return bool(np.isnan(self.values[:1]).all() and np.isnan(self.values).all())
         return bool(self._replace(codes=self.codes[:1]).missing().all() and self.missing().all())
 
-    def take(self, codes: NDArray[Any]) -> "Cells":
+    def take(self, codes: NDArray[Any]) -> Cells:
         """The rows at ``codes``, and a missing value for each -1."""
         if self.codes is not None:
             codes = np.append(self.codes, np.int32(-1)).take(codes)

@@ -35,7 +35,7 @@ class Wishes(NamedTuple):
     may_pair: Callable[[int, int], bool] = lambda first, second: True
 
     @staticmethod
-    def like(schema: Schema, largest_set: int) -> "Wishes":
+    def like(schema: Schema, largest_set: int) -> Wishes:
         """The wishes under which the rows that ``schema`` came from would give it again."""
         pairs = {(pair.first, pair.second) for pair in schema.pairs}
         undated = set(range(len(schema.columns))) - {each.column for each in schema.features if each.calendar}

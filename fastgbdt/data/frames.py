@@ -89,7 +89,7 @@ def _plain_arrow_types() -> frozenset[int]:
     return frozenset(pyarrow.type_for_alias(name).id for name in _NUMBER_KINDS)
 
 
-def _as_series(values: Any) -> "nw.Series[Any] | None":
+def _as_series(values: Any) -> nw.Series[Any] | None:
     if type(values).__module__.startswith("pyarrow") and hasattr(values, "buffers"):
         import pyarrow
 
@@ -137,11 +137,11 @@ def read_series(values: Any, label: str) -> Cells:
     return _read_as_objects(series, label)
 
 
-def _read_as_objects(series: "nw.Series[Any]", label: str) -> Cells:
+def _read_as_objects(series: nw.Series[Any], label: str) -> Cells:
     return read_array(np.fromiter(series.to_list(), object, len(series)), label)
 
 
-def _read_numbers(series: "nw.Series[Any]", label: str) -> Cells:
+def _read_numbers(series: nw.Series[Any], label: str) -> Cells:
     dtype = series.dtype
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         # Through text, so that each value becomes the nearest float, as it does when given alone.
@@ -154,7 +154,7 @@ def _read_numbers(series: "nw.Series[Any]", label: str) -> Cells:
     return with_gaps(filled.to_numpy(), series.is_null().to_numpy())
 
 
-def _read_times(series: "nw.Series[Any]", label: str) -> Cells:
+def _read_times(series: nw.Series[Any], label: str) -> Cells:
     kind: CellKind = "duration" if series.dtype == nw.Duration else "timestamp"
     if getattr(series.dtype, "time_zone", None):
         kind = "zoned timestamp"
@@ -165,7 +165,7 @@ def _read_times(series: "nw.Series[Any]", label: str) -> Cells:
     return Cells(kind, microseconds(times)) if times.dtype.kind in "Mm" else read_array(times, label)
 
 
-def _read_categories(series: "nw.Series[Any]", label: str) -> Cells:
+def _read_categories(series: nw.Series[Any], label: str) -> Cells:
     """Read text or a categorical through its library's own dictionary encoding."""
     is_text = series.dtype == nw.String
     native = series.to_native()
@@ -216,11 +216,9 @@ def _encode_polars(series: Any) -> tuple[NDArray[Any], Any]:
 
     if series.dtype == polars.String:
         # Categories of its own, since a plain Categorical adds to a set that the user's columns share.
-        # Before polars 1.32 there is no such set.
-        own = [polars.Categories.random()] if hasattr(polars, "Categories") else []
-        series = series.cast(polars.Categorical(*own))
+        series = series.cast(polars.Categorical(polars.Categories.random()))
     codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-    # A row for each code: unlike the categories, rows are reached alike in every version and type.
+    # A row for each code: unlike the categories, rows are reached alike in every type.
     examples = np.zeros(codes.max() + 2, np.uint32)
     examples[codes] = np.arange(len(codes), dtype=np.uint32)
     return codes, series.gather(examples[:-1]).cast(polars.String)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Kind = Literal["number", "category", "timestamp", "zoned timestamp", "duration"]
+type Kind = Literal["number", "category", "timestamp", "zoned timestamp", "duration"]
 TIMESTAMPS = ("timestamp", "zoned timestamp")
 
 

@@ -5,7 +5,7 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,7 @@ from fastgbdt.data.cells import Cells
 from fastgbdt.data.table import SparseMatrix, Table, is_stored
 from fastgbdt.parallel.threads import map_in_threads
 
-T = TypeVar("T")
-Name = str | int
+type Name = str | int
 
 MAX_ROWS = MAX_COLUMNS = 2**31 - 1
 _ROWS_WORTH_THREADS = 50_000
@@ -40,7 +39,7 @@ class Source(NamedTuple):
     def read(self, position: int) -> Cells:
         return read_column(self.column(position), self.label(position))
 
-    def map(self, work: Callable[[int], T], positions: Sequence[int], n_threads: int) -> list[T]:
+    def map[T](self, work: Callable[[int], T], positions: Sequence[int], n_threads: int) -> list[T]:
         """Do ``work`` for each column. NumPy and the dataframe libraries release the GIL for most of it."""
         is_small = len(positions) < 2 or self.n_rows < _ROWS_WORTH_THREADS
         return map_in_threads(work, positions, 1 if is_small else n_threads)

@@ -16,7 +16,7 @@ from fastgbdt import _random, _sums
 from fastgbdt.aliases import Floats
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
-Codes = NDArray[np.int32]
+type Codes = NDArray[np.int32]
 
 N_FOLDS = 5
 MAX_STATISTICS = 8
@@ -72,7 +72,7 @@ class FoldedColumn:
 
     def encode_target(self, gradients: Floats, hessians: Floats) -> Iterator[Encoding]:
         """For the outputs that the categories tell most about, each one's Newton step: -G / (H + prior)."""
-        fits = map(self._fit_output, gradients, hessians)
+        fits = map(self._fit_output, gradients, hessians, strict=True)
         for fit in heapq.nlargest(MAX_STATISTICS, filter(None, fits), key=lambda fit: fit.evidence):
             values = fit.out_of_fold.take(self._cells)
             values[self._unknown_rows] = fit.out_of_fold[self._unknown_folds, -1]

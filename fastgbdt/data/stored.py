@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 class StoredTable:
     """The columns ``names`` of some files."""
 
-    files: "Files"
+    files: Files
     names: tuple[str, ...]
     copy: Any = None  # a mapped pyarrow table, which is read in place of the files
 
     @classmethod
-    def open(cls, X: Any) -> "StoredTable":
+    def open(cls, X: Any) -> StoredTable:
         from fastgbdt.data.files import open_files
 
         if isinstance(X, cls):
@@ -67,18 +67,18 @@ class StoredTable:
         is_names = is_text and len(set(argument)) == len(argument) and set(argument) & set(self.files.names)
         return argument if is_names else []
 
-    def without(self, names: Sequence[str], needed: Sequence[Column]) -> "StoredTable":
+    def without(self, names: Sequence[str], needed: Sequence[Column]) -> StoredTable:
         """This table less the columns ``names``, but for those that a model needs too."""
         dropped = set(names) - {str(column.name) for column in needed}
         return dataclasses.replace(self, names=tuple(name for name in self.names if name not in dropped))
 
-    def like(self, columns: Sequence[Column]) -> "StoredTable":
+    def like(self, columns: Sequence[Column]) -> StoredTable:
         """This table, with text read as the types of a model's ``columns``."""
         if all(column.name is None for column in columns):
             columns = [dataclasses.replace(c, name=n) for c, n in zip(columns, self.names, strict=False)]
         return dataclasses.replace(self, files=self.files.like(columns))
 
-    def narrowed(self, columns: Sequence[Column]) -> "StoredTable":
+    def narrowed(self, columns: Sequence[Column]) -> StoredTable:
         """As ``like``, without the columns that the model does not need."""
         own = self.like(columns)
         names = tuple(str(column.name) for column in columns if column.name is not None)
@@ -86,7 +86,7 @@ class StoredTable:
         is_complete = len(names) == len(columns) and set(names) <= set(self.names)
         return dataclasses.replace(own, names=names) if is_complete else own
 
-    def copied(self, others: Sequence[str]) -> "StoredTable":
+    def copied(self, others: Sequence[str]) -> StoredTable:
         """This table, after one pass over the files that spares all others. It can read ``others`` too."""
         return dataclasses.replace(self, copy=self.read(list(dict.fromkeys([*self.names, *others]))))
 

@@ -68,7 +68,7 @@ class Table:
     def is_streamed(self) -> bool:
         return type(self.values) is tuple and any(isinstance(column, Unread) for column in self.values)
 
-    def batches(self, features: Sequence[int]) -> Iterator[tuple[slice, "Table"]]:
+    def batches(self, features: Sequence[int]) -> Iterator[tuple[slice, Table]]:
         """Runs of a streamed table's rows, in one pass. Columns other than ``features`` may be blank."""
         columns = list(self.values)
         unread = [feature for feature in features if isinstance(columns[feature], Unread)]

@@ -27,8 +27,8 @@ from fastgbdt.model import Model, load
 from fastgbdt.parallel.reducer import ALONE, Reducer
 from fastgbdt.parallel.threads import count_threads
 
-Classes = NDArray[Any] | None
-InitModel = Model | Checkpoint | str | os.PathLike[str] | None
+type Classes = NDArray[Any] | None
+type InitModel = Model | Checkpoint | str | os.PathLike[str] | None
 
 LOSS_OPTIONS = ("quantile", "huber_delta", "tweedie_power", "ndcg_at")
 
@@ -214,8 +214,7 @@ class BaseGBDT(Parameters, FittedGBDT):
     def get_metadata_routing(self) -> Any:
         """What this estimator asks a pipeline or a search to pass on to it."""
         requests = super().get_metadata_routing()
-        if hasattr(requests.fit, "add_auto_request"):  # from scikit-learn 1.10
-            requests.fit.add_auto_request(*(f"{name}_val" for name in Inputs._fields))
+        requests.fit.add_auto_request(*(f"{name}_val" for name in Inputs._fields))
         return requests
 
     def __sklearn_tags__(self) -> Any:

@@ -14,7 +14,7 @@ from fastgbdt.losses import Loss, Target
 from fastgbdt.losses.target import typical_weight
 from fastgbdt.parallel.reducer import Reducer
 
-Values = dict[str, Any]  # parameters by name
+type Values = dict[str, Any]  # parameters by name
 
 DERIVING = ("max_category_set", "max_category_pairs", "calendar_features")  # these decide the features
 _TUNED = (

@@ -18,11 +18,11 @@ from fastgbdt.boosting.settings import Purpose, Settings
 from fastgbdt.losses import Target
 from fastgbdt.parallel.reducer import ALONE, Reducer
 
-Codes = NDArray[np.integer[Any]]
-Counts = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+type Codes = NDArray[np.integer[Any]]
+type Counts = NDArray[np.int64]
+type Mask = NDArray[np.bool_]
 # From a stratum and a range of ranks within it to the chosen ones, counted from the range's start.
-Picker = Callable[[int, int, int], Codes]
+type Picker = Callable[[int, int, int], Codes]
 
 BLOCK_ROWS = 1 << 20  # NumPy counts and sorts through 8 bytes a row
 MOST_SHUFFLED_ROWS = 2_000_000  # scikit-learn's split shuffles every shard's rows on each shard

@@ -30,7 +30,7 @@ class Inputs(NamedTuple):
     groups: Any = None
     event: Any = None
 
-    def opened(self, model: Model | None, classes: NDArray[Any] | None, n_fits: int = 0) -> "Inputs":
+    def opened(self, model: Model | None, classes: NDArray[Any] | None, n_fits: int = 0) -> Inputs:
         """If ``X`` is on disk, these inputs with the columns that they name taken out of it and read.
 
         Text is read as the types of ``model`` and ``classes``. ``n_fits`` fits, at least, will bin the rows.

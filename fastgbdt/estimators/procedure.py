@@ -28,8 +28,8 @@ from fastgbdt.parallel.reducer import Reducer
 if TYPE_CHECKING:
     from fastgbdt.estimators.base import BaseGBDT
 
-Extras = Mapping[str, NDArray[Any]]
-Progress = Callable[[str, Any, float], list[Callback]]
+type Extras = Mapping[str, NDArray[Any]]
+type Progress = Callable[[str, Any, float], list[Callback]]
 HISTORIES = ("train_score", "validation_score")
 
 
@@ -59,7 +59,7 @@ class Refit(Training):
 
 @dataclasses.dataclass
 class Procedure:
-    estimator: "BaseGBDT"
+    estimator: BaseGBDT
     data: Dataset
     validation: Dataset | None  # the user's
     loss: Loss

@@ -7,11 +7,9 @@ import math
 import numbers
 import textwrap
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-
-Estimator = TypeVar("Estimator", bound=type)
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -110,7 +108,7 @@ def read_parameters(estimator: object) -> dict[str, Any]:
     }
 
 
-def documented(estimator: Estimator) -> Estimator:
+def documented[Estimator: type](estimator: Estimator) -> Estimator:
     """Complete a class's docstring with its parameters and fitted attributes."""
     lines = [textwrap.dedent(f"    {estimator.__doc__}").strip(), "", "Parameters", "----------"]
     for name, entry in parameter_table(estimator).items():

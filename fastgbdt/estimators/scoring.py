@@ -32,7 +32,7 @@ MOST_TRAINING_ROWS = 10_000  # a metric may sort its rows, which for all of them
 
 
 def make_scores(
-    estimator: "BaseGBDT", training: Training, data: Dataset, validation: Dataset | None
+    estimator: BaseGBDT, training: Training, data: Dataset, validation: Dataset | None
 ) -> dict[str, Callable[[], float]]:
     """The scores that a fit records, by name. Early stopping watches the last."""
     scores = {"train_score": make_score(estimator, training, training.shard, data)}
@@ -47,7 +47,7 @@ def make_scores(
     return scores
 
 
-def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Dataset) -> Callable[[], float]:
+def make_score(estimator: BaseGBDT, training: Training, shard: Shard, data: Dataset) -> Callable[[], float]:
     """A function that gives the present score of ``shard``, which holds ``data``. Greater is better."""
     scoring = estimator._default_metric if estimator.scoring is None else estimator.scoring
     if scoring == "loss":
@@ -72,7 +72,7 @@ def make_score(estimator: "BaseGBDT", training: Training, shard: Shard, data: Da
     return lambda: score(shard.scores.take(chosen, axis=1))
 
 
-def score_model(estimator: "BaseGBDT", loss: Loss, inputs: Inputs) -> float:
+def score_model(estimator: BaseGBDT, loss: Loss, inputs: Inputs) -> float:
     """The estimator's own metric on new rows."""
     inputs = inputs.opened(estimator._model, None)
     inputs.check(type(estimator).__name__, estimator._required)
@@ -86,7 +86,7 @@ def score_model(estimator: "BaseGBDT", loss: Loss, inputs: Inputs) -> float:
 
 
 def _bind_scorer(
-    estimator: "BaseGBDT", training: Training, data: Dataset, rows: Rows, target: Target
+    estimator: BaseGBDT, training: Training, data: Dataset, rows: Rows, target: Target
 ) -> Callable[[Floats], float]:
     """A scikit-learn scorer as a function of the raw scores of ``rows``."""
     scorer, first_model = check_scoring(estimator, estimator.scoring), training.model()

@@ -21,7 +21,7 @@ from fastgbdt.parallel.reducer import Reducer
 TRIALS_SHARE_OF_TIME = 0.4
 
 # Sets a fit up from parameters and rows, with the callback that scores it.
-Begin = Callable[[Values, Dataset, Dataset], tuple[Training, EarlyStopping]]
+type Begin = Callable[[Values, Dataset, Dataset], tuple[Training, EarlyStopping]]
 
 
 class BestRound(Callback):

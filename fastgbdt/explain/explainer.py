@@ -106,7 +106,7 @@ class Explainer:
         chosen = [self.schema.columns[position] for position in positions]
         cells = open_table(self.read_columns(X, n_jobs))
         if given:
-            grids = list(map(_read_grid, chosen, columns.values()))
+            grids = list(map(_read_grid, chosen, columns.values(), strict=True))
         else:
             grids = [
                 choose_grid(c, cells.column(p), grid_size) for c, p in zip(chosen, positions, strict=True)

@@ -21,7 +21,7 @@ class _Box:
     colour: str
     depth: int
     weight: float  # its share of the root's cover
-    parent: "_Box | None"
+    parent: _Box | None
     branch: str  # the answer that leads here
     y: float = 0.0
 

@@ -87,7 +87,7 @@ class _Number:
     def __init__(self, graph: _Graph, name: str) -> None:
         self.graph, self.name = graph, name
 
-    def _apply(self, operator: str, other: "_Number | float") -> "_Number":
+    def _apply(self, operator: str, other: _Number | float) -> _Number:
         operand = other.name if isinstance(other, _Number) else self.graph.constant(float(other))
         return _Number(self.graph, self.graph.add(operator, self.name, operand))
 
@@ -96,7 +96,7 @@ class _Number:
     __mul__ = functools.partialmethod(_apply, "Mul")
     __truediv__ = functools.partialmethod(_apply, "Div")
 
-    def floor(self) -> "_Number":
+    def floor(self) -> _Number:
         return _Number(self.graph, self.graph.add("Floor", self.name))
 
 

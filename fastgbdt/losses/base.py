@@ -1,11 +1,9 @@
 """What every loss offers the round loop."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +13,7 @@ from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.target import Labels, Target
 from fastgbdt.losses.totals import DerivativeTotals
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import Reducer
 
 
 class Loss:

@@ -1,9 +1,6 @@
 """Losses for classes, which are numbered from 0."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +9,7 @@ from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss
 from fastgbdt.losses.target import Labels, Target
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import Reducer
 
 # A class that never occurs starts with this share of the weight, which keeps its score finite.
 _LEAST_SHARE = 1e-15

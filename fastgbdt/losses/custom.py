@@ -1,11 +1,9 @@
 """A user's own loss. It sees read-only arrays with rows first, and its answers are checked."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +13,7 @@ from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundLoss, Loss
 from fastgbdt.losses.target import Labels, Target
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import Reducer
 
 _MOST_SWEEPS = 20
 

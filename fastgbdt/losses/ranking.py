@@ -1,10 +1,8 @@
 """LambdaMART: gradients that raise NDCG, the discounted gain of a query's top rows over its best possible."""
 
-from __future__ import annotations
-
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +11,7 @@ from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundLoss, Loss, ratio, real_option
 from fastgbdt.losses.target import Labels, Target
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import Reducer
 
 _LN_2 = 0.6931471805599453
 _TOP_RELEVANCE = 31

@@ -1,10 +1,8 @@
 """Losses of the error, score - y. With several targets, each has an output and their losses are summed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +10,7 @@ from fastgbdt import _selection, links
 from fastgbdt.aliases import Floats
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, ratio, real_option
 from fastgbdt.losses.target import Labels, Target
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import Reducer
 
 
 class SquaredError(Loss):

@@ -16,7 +16,7 @@ _LEAST_STEP = 1e-5  # as a share of the first reach; a smaller one is found no m
 _MOST_ITERATIONS = 200
 
 # Given a step for each function, returns their slopes there, and their curvatures if known.
-Slopes = Callable[[Floats], tuple[Floats, Floats | None]]
+type Slopes = Callable[[Floats], tuple[Floats, Floats | None]]
 
 
 def find_minima(slopes: Slopes, n_functions: int, first_reach: float, last_reach: float) -> Floats:

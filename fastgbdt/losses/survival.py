@@ -1,10 +1,8 @@
 """Losses for the time to an event. Where ``event`` is false, the row is censored at that time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +11,7 @@ from fastgbdt.aliases import Floats
 from fastgbdt.losses import search
 from fastgbdt.losses.base import BoundFormula, BoundLoss, Loss, real_option
 from fastgbdt.losses.target import Labels, Target
-
-if TYPE_CHECKING:
-    from fastgbdt.parallel.reducer import Reducer
+from fastgbdt.parallel.reducer import Reducer
 
 _MOST_SWEEPS = 100
 _LOGISTIC_DEVIATION = math.pi / math.sqrt(3)

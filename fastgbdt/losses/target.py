@@ -9,7 +9,7 @@ from fastgbdt import _math
 from fastgbdt.aliases import Floats
 from fastgbdt.parallel.reducer import Reducer
 
-Labels = NDArray[np.int32]
+type Labels = NDArray[np.int32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Target:
     def n_rows(self) -> int:
         return int(self.y.shape[-1])
 
-    def take(self, rows: NDArray[np.int32]) -> "Target":
+    def take(self, rows: NDArray[np.int32]) -> Target:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         return Target(
             **{name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None}

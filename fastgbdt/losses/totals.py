@@ -34,7 +34,7 @@ class DerivativeTotals:
                 self.source, self.scales, self.labels, self.n_labels, self.n_threads
             )
             bounds = np.max(self.reducer.gather(own), axis=0).tolist()
-            scales = [*map(_suitable_scale, self.scales.tolist(), bounds)]
+            scales = [*map(_suitable_scale, self.scales.tolist(), bounds, strict=True)]
             if scales == self.scales.tolist():
                 break
             self.scales = np.array(scales)

@@ -1,7 +1,5 @@
 """Losses for counts and amounts: half the deviance of a Tweedie distribution whose mean is exp(score)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

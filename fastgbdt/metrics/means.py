@@ -9,7 +9,7 @@ import numpy as np
 from fastgbdt.aliases import Floats
 from fastgbdt.losses import BoundLoss, LogLoss
 
-Score = Callable[[Floats], float]
+type Score = Callable[[Floats], float]
 
 
 def _mean_errors(rows: BoundLoss, scores: Floats, size: np.ufunc) -> list[float]:

@@ -32,7 +32,9 @@ def roc_auc(rows: BoundLoss) -> Score:
         negative, positive = negative / ALONE.total(negative), positive / ALONE.total(positive)
         return ALONE.total(positive * (np.cumsum(negative) - 0.5 * negative))
 
-    return lambda scores: statistics.fmean(map(area, labels, rows.reducer.concatenate(scores, axis=1)))
+    return lambda scores: statistics.fmean(
+        map(area, labels, rows.reducer.concatenate(scores, axis=1), strict=True)
+    )
 
 
 def ndcg(rows: BoundLoss) -> Score:

@@ -25,6 +25,7 @@ from fastgbdt.trees import file
 from fastgbdt.trees.forest import ARRAYS, Forest
 from fastgbdt.trees.predictor import Predictor
 
+# Annotations quote these names, or `inspect.signature` would raise a NameError.
 if TYPE_CHECKING:
     import onnx
 
@@ -127,7 +128,7 @@ class Model:
         return np.column_stack([np.maximum(centres - margins, least), centres + margins])
 
     @cached_property
-    def _error_model(self) -> "Model":
+    def _error_model(self) -> Model:
         model = Model.from_bytes(intervals.error_model_bytes(self.extras))
         if (model.link_name, model.forest.n_outputs, self.forest.n_outputs) != ("log", 1, 1):
             raise ValueError("The model's intervals do not fit its outputs.")
@@ -255,7 +256,7 @@ class Model:
     # Explaining and exporting import their code on first use, which keeps it out of serving.
 
     @cached_property
-    def explainer(self) -> "Explainer":
+    def explainer(self) -> "Explainer":  # noqa: UP037
         from fastgbdt.explain.explainer import Explainer
 
         return Explainer(self._checked())
@@ -278,7 +279,7 @@ class Model:
 
     def partial_dependence(
         self, X: Any, columns: Any, *, grid_size: int = 50, n_jobs: int | None = None
-    ) -> "PartialDependence":
+    ) -> "PartialDependence":  # noqa: UP037
         """The mean raw score over ``X`` on a grid of one column or several. A mapping gives the grids."""
         return self.explainer.partial_dependence(self._whole(X)[0], columns, grid_size, n_jobs)
 
@@ -317,13 +318,13 @@ class Model:
 
         return summary_html(self)
 
-    def to_onnx(self) -> "onnx.ModelProto":
+    def to_onnx(self) -> "onnx.ModelProto":  # noqa: UP037
         """The model as an ONNX graph. It needs the onnx package."""
         from fastgbdt.export.onnx import to_onnx
 
         return to_onnx(self._checked().forest, self.schema, self.link_name, self.classes)
 
-    def first_rounds(self, n_rounds: int) -> "Model":
+    def first_rounds(self, n_rounds: int) -> Model:
         """The model as it was after ``n_rounds`` rounds, without ``extras``, which describe the last."""
         return replace(self, forest=self.forest.first_rounds(n_rounds), extras={})
 
@@ -336,16 +337,16 @@ class Model:
         return storage.to_bytes(self._checked())
 
     @staticmethod
-    def from_bytes(data: bytes) -> "Model":
+    def from_bytes(data: bytes) -> Model:
         """The model that ``to_bytes`` described. No code is run from ``data``."""
         return Model(
             **storage.read_parts(data if type(data) is bytes else bytes(memoryview(data)))
         )._checked()
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
+    def __reduce__(self) -> tuple[Callable[[bytes], Model], tuple[bytes]]:
         return Model.from_bytes, (self.to_bytes(),)
 
-    def _checked(self) -> "Model":
+    def _checked(self) -> Model:
         """This model, or a ValueError if any part of it is unsound."""
         _ = self.reader, self._predictor, self.link
         return self

@@ -9,7 +9,7 @@ from fastgbdt.data.calendar import CYCLES
 from fastgbdt.data.schema import TIMESTAMPS, Column, Feature, Kind, Pair, Schema
 from fastgbdt.links import Link
 
-_KINDS = get_args(Kind)
+_KINDS = get_args(Kind.__value__)
 _INTEGERS = (int, np.integer)
 
 

@@ -10,16 +10,14 @@ import operator
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _sums
 
-T = TypeVar("T")
-A = TypeVar("A", bound=np.generic)
-Operation = Callable[[Any, Any], Any]  # whose result depends on neither order nor grouping
+type Operation = Callable[[Any, Any], Any]  # whose result depends on neither order nor grouping
 
 
 class Reducer:
@@ -28,25 +26,25 @@ class Reducer:
     rank = 0
     n_shards = 1
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every shard's ``value``, in the order of their rows. No caller may change them afterwards."""
         return [value]
 
-    def sum(self, whole_numbers: NDArray[A]) -> NDArray[A]:
+    def sum[A: np.generic](self, whole_numbers: NDArray[A]) -> NDArray[A]:
         """The sum of every shard's array. Whole numbers add exactly, so the order does not matter."""
         return self.reduce(np.add, whole_numbers)
 
-    def maximum(self, values: NDArray[A]) -> NDArray[A]:
+    def maximum[A: np.generic](self, values: NDArray[A]) -> NDArray[A]:
         """The largest of every shard's array, entry by entry."""
         return self.reduce(np.maximum, values)
 
-    def reduce(self, operation: np.ufunc, values: NDArray[A]) -> NDArray[A]:
+    def reduce[A: np.generic](self, operation: np.ufunc, values: NDArray[A]) -> NDArray[A]:
         """Every shard's array combined, in any order."""
         if self.n_shards > 1:
             self.reduce_in_place(operation, values := values.copy())
         return values
 
-    def reduce_in_place(self, operation: np.ufunc, values: NDArray[A]) -> None:
+    def reduce_in_place[A: np.generic](self, operation: np.ufunc, values: NDArray[A]) -> None:
         """As ``reduce``, for a contiguous array. A subclass may do better than to gather them all."""
         values[...] = functools.reduce(operation, self.gather(values.copy()))
 
@@ -58,7 +56,7 @@ class Reducer:
         """The number of rows in all shards."""
         return sum(self.gather(n_rows))
 
-    def concatenate(self, values: NDArray[A], axis: int = 0) -> NDArray[A]:
+    def concatenate[A: np.generic](self, values: NDArray[A], axis: int = 0) -> NDArray[A]:
         """Every shard's array, end to end."""
         return values if self.n_shards == 1 else np.concatenate(self.gather(values), axis=axis)
 
@@ -152,15 +150,15 @@ class _ThreadReducer(Reducer):
     def __init__(self, rank: int, meeting: _Meeting) -> None:
         self.rank, self.n_shards, self._meeting = rank, meeting.n_all_shards, meeting
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         by_rank = self._meeting.attend(operator.or_, {self.rank: value})
         return [by_rank[rank] for rank in range(self.n_shards)]
 
-    def reduce_in_place(self, operation: np.ufunc, values: NDArray[A]) -> None:
+    def reduce_in_place[A: np.generic](self, operation: np.ufunc, values: NDArray[A]) -> None:
         self._meeting.attend(operation, values)
 
 
-def run_shards(
+def run_shards[T](
     jobs: Sequence[Callable[[Reducer], T]],
     ranks: Sequence[int] | None = None,
     elsewhere: Elsewhere | None = None,

@@ -25,7 +25,7 @@ _LENGTHS = struct.Struct("<QQ")  # of the file, of the header
 _HEADER_START = _START.size + _LENGTHS.size
 _PLAIN_TYPE = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9][0-9]{0,7}|<[Mm]8\[[A-Za-z]{1,2}\]")
 
-Arrays = Mapping[str, NDArray[Any]]
+type Arrays = Mapping[str, NDArray[Any]]
 
 
 def pack(model: Mapping[str, Any], arrays: Arrays, version: int = 1) -> bytes:

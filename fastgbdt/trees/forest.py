@@ -70,7 +70,7 @@ class Forest:
         """The category set of one of ``nodes``. It is empty for a split by threshold."""
         return codes_in(self.category_words[node["category_start"] :][: node["category_size"]])
 
-    def rounds(self, start: int, end: int) -> "Forest":
+    def rounds(self, start: int, end: int) -> Forest:
         """The trees of a run of rounds, with the same baseline. They share this forest's memory."""
         first, last = start * self.trees_per_round, end * self.trees_per_round
         kept = slice(self.tree_starts[first], self.tree_starts[last])
@@ -85,7 +85,7 @@ class Forest:
             category_words=self.category_words[: set_ends.max(initial=0)],
         )
 
-    def first_rounds(self, n_rounds: int) -> "Forest":
+    def first_rounds(self, n_rounds: int) -> Forest:
         """The forest as it was after ``n_rounds`` rounds."""
         if not 0 <= n_rounds <= self.n_rounds:
             raise ValueError(f"n_rounds must be from 0 to {self.n_rounds}, not {n_rounds}.")

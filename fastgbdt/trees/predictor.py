@@ -61,7 +61,7 @@ class Predictor:
         return math.inf if is_too_large or rows > BLOCK_ROWS else rows
 
     @cached_property
-    def few_scores(self) -> "partial[Floats | None]":
+    def few_scores(self) -> partial[Floats | None]:
         """The scores, (rows, outputs), of a float array of few rows, or None for anything else."""
         most_rows = min(self._most_rows_to_walk, _SMALL_CALL / (1.0 + self._walker.row_cost))
         return partial(self._walker.scores, max(1, int(most_rows)))
@@ -111,7 +111,7 @@ class Predictor:
             self._leaf_finder._router(table.n_rows).run(table, leaves, True, n_threads)
 
     @cached_property
-    def _leaf_finder(self) -> "Predictor":
+    def _leaf_finder(self) -> Predictor:
         """The same trees, each with an output of its own and its nodes' numbers for values."""
         forest, starts = self._forest, self._forest.tree_starts
         numbers = np.arange(float(starts[-1])) - np.repeat(starts[:-1], np.diff(starts))

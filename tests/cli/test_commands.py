@@ -9,11 +9,12 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
-import onnxruntime
+import onnx
 import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_sessions import onnx_session
 from sklearn import metrics
 
 from fastgbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival, load
@@ -296,7 +297,7 @@ def test_another_library_s_model_is_used_and_exported(names, run, frame):
         assert_allclose(run(f"predict {model} new.csv --keep id").table()["prediction"], booster.predict(X))
     run("export model.gbdt --out model.onnx")
     assert Path("model.onnx").read_bytes() == load("model.gbdt").to_onnx().SerializeToString()
-    assert onnxruntime.InferenceSession("model.onnx").get_inputs()
+    assert onnx_session(onnx.load("model.onnx")).get_inputs()
 
 
 def test_the_manual_s_examples_run(run, tmp_path, monkeypatch):

@@ -164,8 +164,7 @@ def test_categories_beyond_ascii_need_a_version_that_stores_them_whole(tmp_path)
     estimator = regressor(enable_categorical=True).fit(frame, np.arange(60) % 3)
     with pytest.raises(ValueError, match="not all ASCII"):
         convert(save_as_version(estimator, [3, 3, 0], tmp_path / "model.json"))
-    if tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 4):
-        assert_same(convert(estimator).predict(frame), estimator.predict(frame))
+    assert_same(convert(estimator).predict(frame), estimator.predict(frame))
 
 
 def test_a_version_that_stores_no_categories_asks_for_codes(table, tmp_path):

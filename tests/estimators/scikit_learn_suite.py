@@ -74,7 +74,7 @@ class PrivateViews:
     @property
     def _predictors(self):
         forest, width = self.model_.forest, self.n_trees_per_iteration_
-        spans = map(slice, forest.tree_starts, forest.tree_starts[1:])
+        spans = map(slice, forest.tree_starts[:-1], forest.tree_starts[1:], strict=True)
         trees = [tree_view(forest.nodes[span], forest.values[span]) for span in spans]
         return [trees[first : first + width] for first in range(0, len(trees), width)]
 

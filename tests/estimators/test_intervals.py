@@ -89,7 +89,6 @@ def test_widths_follow_the_exposure(loss, tmp_path):
     for rows in (frame.years < 4, frame.years > 100):
         assert 0.75 < covered(bounds, amounts)[rows & (frame.index >= 2000)].mean() < 0.98
     assert_allclose(regressor.predict_interval(frame, offset=np.log(frame.years)), bounds)
-    pytest.importorskip("pyarrow")
     frame.to_parquet(tmp_path / "rows.parquet")
     assert_array_equal(regressor.predict_interval(tmp_path / "rows.parquet", exposure="years"), bounds)
 

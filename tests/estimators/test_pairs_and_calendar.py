@@ -4,11 +4,11 @@ import dataclasses
 import functools
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from fitting import fingerprint
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_sessions import onnx_session
 from sklearn.base import clone
 
 from fastgbdt import GBDTClassifier, GBDTRegressor, Model
@@ -113,11 +113,9 @@ def test_files_dicts_and_onnx_predict_alike(model):
         "when": (X_new["when"] - pd.Timestamp(0)).dt.total_seconds().to_numpy() * 1e6,
         **{name: X_new[name].to_numpy(np.float64) for name in ("price", "item")},
     }
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
     deep = GBDTRegressor(**QUICK | {"max_leaf_nodes": 100, "max_features": 0.1}).fit(X, y).model_
     assert len({feature.calendar for feature in split_features(deep)}) == 5
-    session = onnxruntime.InferenceSession(deep.to_onnx().SerializeToString(), options)
+    session = onnx_session(deep.to_onnx())
     assert_allclose(session.run(None, inputs)[0], deep.predict(X_new), atol=1e-12)
 
 

@@ -1,9 +1,9 @@
 import lightgbm
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_sessions import onnx_session
 
 from fastgbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, convert
 
@@ -27,9 +27,7 @@ def table():
 
 
 def run(exported, frame):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(exported.SerializeToString(), options)
+    session = onnx_session(exported)
     inputs = {
         each.name: frame[each.name].astype(object).fillna("").to_numpy()
         if each.type == "tensor(string)"

@@ -2,10 +2,10 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from forests import random_forest, random_rows, random_schema
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_sessions import onnx_session
 
 from fastgbdt.data.schema import Column, Feature, Schema
 from fastgbdt.links import LINKS
@@ -16,9 +16,7 @@ def assert_agrees(model, inputs, X=None):
     """onnxruntime, given ``inputs``, returns what the model does for ``X``, the same unless stated."""
     exported = model.to_onnx()
     onnx.checker.check_model(exported, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(exported.SerializeToString(), options)
+    session = onnx_session(exported)
     assert [each.name for each in session.get_inputs()] == list(inputs)
     outputs, X = session.run(None, inputs), inputs.get("X", inputs) if X is None else X
     if model.link.kind == "values":

@@ -6,11 +6,11 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_sessions import onnx_session
 from scipy import sparse
 from tasks import TASKS
 
@@ -204,10 +204,10 @@ def check_combination(seed):
     check_monotony(model, drawn, rows)
     check_ways_of_predicting(model, X, drawn.convert(rows[-1:]))
     check_explanations(model, drawn.convert(rows[90:110]))
-    check_onnx(model, X, rows)
     with mock.patch.object(threads, "usable_cores", return_value=5):
         other = drawn.fit(n_jobs=_pick(drawn.random, [2, 3, 5])) if seed % 2 else drawn.fit_in_shards()
     assert replace(other, parameters={}).to_bytes() == replace(model, parameters={}).to_bytes()
+    check_onnx(model, X, rows)  # last, since it may skip
 
 
 def check_trees(model, estimator):
@@ -260,9 +260,7 @@ def check_explanations(model, X):
 
 
 def check_onnx(model, X, rows):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString(), options)
+    session = onnx_session(model.to_onnx())
     inputs = {each.name: _onnx_input(rows, each) for each in session.get_inputs()}
     expected = model.predict(X) if model.link.kind == "values" else model.predict_proba(X)
     assert_allclose(session.run(None, inputs)[-1], expected, rtol=1e-10, atol=1e-12, strict=True)

@@ -5,7 +5,7 @@ import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -17,8 +17,6 @@ from fastgbdt.data.files.text import Reading, Spelling
 from fastgbdt.data.schema import Column
 
 _BATCH_CELLS = 2**22
-
-T = TypeVar("T")
 
 
 class _Piece(NamedTuple):
@@ -64,7 +62,7 @@ class Files:
         self.require([name := self.find(name)])
         return name
 
-    def select(self, columns: Sequence[str]) -> "Files":
+    def select(self, columns: Sequence[str]) -> Files:
         """These files, with only these columns."""
         self.require(columns)
         files = self._with({})
@@ -87,22 +85,22 @@ class Files:
             return list(self.names)
         return spellings([str(column.name) for column in columns], self.names)
 
-    def like(self, columns: Sequence[Column]) -> "Files":
+    def like(self, columns: Sequence[Column]) -> Files:
         """These files, with text read as the types of a model's columns. Any they lack are passed over."""
         return self._with(dict(zip(self._names_of(columns), map(text.reading_of, columns), strict=False)))
 
-    def as_text(self, columns: Sequence[str]) -> "Files":
+    def as_text(self, columns: Sequence[str]) -> Files:
         """These files, with these columns of CSV read as text."""
         self.require(columns)
         return self._with(dict.fromkeys(columns, Reading(text.TEXT)))
 
-    def with_empty_rows(self) -> "Files":
+    def with_empty_rows(self) -> Files:
         """These files, in which a CSV row of empty cells counts as a row, as it must when predicting."""
         files = self._with({})
         files._options, files._n_rows = self._options._replace(keep_empty_rows=True), None
         return files
 
-    def _with(self, readings: dict[str, Reading]) -> "Files":
+    def _with(self, readings: dict[str, Reading]) -> Files:
         files = copy.copy(self)
         files._readings = self._readings | readings
         return files
@@ -144,7 +142,7 @@ class Files:
         """All the rows, as one pyarrow table."""
         return pa.Table.from_batches(self.collect(columns, list), self.schema(columns))
 
-    def collect(self, columns: Sequence[str] | None, collector: Callable[[Iterator[Any]], T]) -> T:
+    def collect[T](self, columns: Sequence[str] | None, collector: Callable[[Iterator[Any]], T]) -> T:
         """``collector(self.batches(columns))``, but as a rule without a pass of its own to settle types.
 
         If later rows change a type, ``collector`` is broken off by an exception, and called again.
