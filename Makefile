@@ -11,6 +11,7 @@
 
 # The version in .python-version where there is one: onnxruntime and CatBoost have no build for a later one.
 PYTHON ?= $(shell python=python$$(cat .python-version); $$python -c '' 2>/dev/null && echo $$python || echo python3)
+BONSAI_CXX ?= clang++-22
 VENV := .venv
 BENCH_VENV := .venv-bench
 DIST_VENV := .venv-dist
@@ -109,5 +110,6 @@ $(VENV)/installed-test: $(BUILD_INPUTS) | $(BIN)/python
 	touch $@ $(VENV)/installed
 
 $(BENCH_VENV)/installed: $(BUILD_INPUTS) benchmarks/requirements.txt | $(BENCH_VENV)/bin/python
-	$(BENCH_VENV)/bin/python -m pip install -q -e . -r benchmarks/requirements.txt
+	CXX=$(BONSAI_CXX) $(BENCH_VENV)/bin/python -m pip install -q -r benchmarks/requirements.txt
+	$(BENCH_VENV)/bin/python -m pip install -q -e .
 	touch $@

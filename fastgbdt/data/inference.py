@@ -107,7 +107,8 @@ def _unsure_columns(source: Source) -> set[int]:
         return set()
     if source.matrix is None:
         return set(range(source.n_columns))
-    return set(np.flatnonzero(np.isnan(source.matrix[:64]).all(axis=0)).tolist())
+    is_missing = np.isnan(source.matrix[:64])
+    return set(np.flatnonzero(is_missing.all(axis=0)).tolist())
 
 
 def _agreed_column(name: Name | None, shards: Sequence[_Finding], is_marked: bool, label: str) -> Column:

@@ -112,7 +112,8 @@ def _fit(gradients: Floats, squares: Floats, hessians: Floats, n_rows: int) -> _
     agreement = ALONE.total(held_g * (other_g / (other_h + prior)))
     # Its variance if each gradient's sign were a coin toss. Every pair of folds counts from both sides.
     other_squares = (_over_folds(squares) - squares).take(tested)
-    variance = 2 * ALONE.total(squares.take(tested) * (other_squares / np.square(other_h + prior)))
+    step_squares = other_squares / np.square(other_h + prior)
+    variance = 2 * ALONE.total(squares.take(tested) * step_squares)
     if not (variance > 0 and agreement > _LEAST_EVIDENCE * math.sqrt(variance)):
         return None
     lookup = -total_gradients / (total_hessians + prior)

@@ -47,7 +47,8 @@ class TreeShap:
         self._rules = _quadrature(self._splits.depths)
 
         n_splits, width = np.diff(forest.tree_starts) // 2, forest.values.shape[1]
-        self._steps = width * int(n_splits @ np.diff(self._rules[2])[:, 0])
+        n_points = np.diff(self._rules[2])[:, 0]
+        self._steps = width * int(n_splits @ n_points)
         self.expected_value = _expected_value(forest, self._splits.leaf_chances())
 
     def values(self, table: Table, n_threads: int) -> NDArray[np.float64]:
@@ -103,7 +104,8 @@ def _quadrature(
     # With d players on a path the integrand's degree is below d, so d / 2 points are exact. Its factors are
     # at most |t| + |1 - t| on any ellipse about [0, 1], which bounds the error of n points by a small
     # multiple of exp(-2 n^2 / d). So beyond d = 80, fewer points than d / 2 leave it below rounding.
-    counts = np.ceil(np.minimum(depths / 2, np.sqrt(20.0 * depths))).astype(np.int64)
+    exact, enough = depths / 2, np.sqrt(20.0 * depths)
+    counts = np.ceil(np.minimum(exact, enough)).astype(np.int64)
     sizes, rule = np.unique(counts, return_inverse=True)
     rules = [np.polynomial.legendre.leggauss(size) for size in sizes if size]
     points, weights = np.concatenate([np.empty((2, 0)), *rules], axis=1)

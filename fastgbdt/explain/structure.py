@@ -21,7 +21,8 @@ def split_counts(forest: Forest, schema: Schema) -> NDArray[np.intp]:
 
 def importances(forest: Forest, schema: Schema) -> NDArray[np.float64]:
     """Each column's share of the gain of all splits. They sum to 1, or are all 0 if there is no gain."""
-    gains = forest.nodes["gain"][forest.nodes["feature"] != LEAF]
+    is_split: NDArray[np.bool_] = forest.nodes["feature"] != LEAF
+    gains = forest.nodes["gain"][is_split]
     totals = np.bincount(_split_columns(forest, schema), gains, len(schema.columns) + len(schema.pairs))
     totals = share_pairs(totals.astype(np.float64), schema.pairs, 0)
     return totals / totals.sum() if totals.sum() > 0 else np.zeros_like(totals)
@@ -44,25 +45,29 @@ def _split_columns(forest: Forest, schema: Schema) -> NDArray[np.intp]:
 
 def trees_table(forest: Forest, schema: Schema) -> dict[str, NDArray[Any]]:
     """One row a node, as named columns that any dataframe library takes."""
-    nodes, is_split = forest.nodes, forest.nodes["feature"] != LEAF
+    nodes = forest.nodes
+    is_split: NDArray[np.bool_] = nodes["feature"] != LEAF
     tree = np.repeat(np.arange(forest.n_trees), np.diff(forest.tree_starts))
     root, splits = forest.tree_starts[tree], np.flatnonzero(is_split)
 
     column, categories = np.full(len(nodes), None), np.full(len(nodes), None)
     rules = Rules(forest, schema)
-    column[splits] = np.array([each.name for each in rules.described], object)[nodes["feature"][splits]]
+    features: NDArray[np.int32] = nodes["feature"].take(splits)
+    column[splits] = np.array([each.name for each in rules.described], object).take(features)
     threshold, missing_left = np.where(is_split, nodes["threshold"], np.nan), nodes["missing_left"] == 1
     has_categories = np.array([each.categories is not None for each in rules.described], bool)
-    for node in splits[has_categories[nodes["feature"][splits]] | (nodes["category_size"][splits] > 0)]:
+    by_category = has_categories.take(features) | (nodes["category_size"].take(splits) > 0)
+    for node in splits[by_category].tolist():
         (categories[node], missing_left[node]), threshold[node] = rules.left_categories(node), np.nan
 
     values = np.where(is_split[:, None], np.nan, forest.values).T
-    return {
+    children: NDArray[np.intp] = root + nodes["left"]
+    table: dict[str, NDArray[Any]] = {
         "tree": tree,
         "round": tree // forest.trees_per_round,
         "output": forest.tree_outputs[tree],
         "node": np.arange(len(nodes)) - root,
-        "depth": _depths(splits, root[splits] + nodes["left"][splits], len(nodes)),
+        "depth": _depths(splits, children.take(splits), len(nodes)),
         "left": np.where(is_split, nodes["left"], -1),
         "right": np.where(is_split, nodes["left"] + 1, -1),
         "column": column,
@@ -72,7 +77,9 @@ def trees_table(forest: Forest, schema: Schema) -> dict[str, NDArray[Any]]:
         "gain": np.where(is_split, nodes["gain"], np.nan),
         "cover": nodes["cover"].copy(),
         "count": nodes["count"].copy(),
-    } | ({"value": values[0]} if len(values) == 1 else {f"value_{i}": part for i, part in enumerate(values)})
+    }
+    names = ["value"] if len(values) == 1 else [f"value_{output}" for output in range(len(values))]
+    return table | dict(zip(names, values, strict=True))
 
 
 def _depths(splits: NDArray[np.intp], left: NDArray[np.intp], n_nodes: int) -> NDArray[np.intp]:
@@ -108,7 +115,8 @@ class Rules:
             left, missing_left = categories[chosen], for_missing in codes
         else:
             # A view, so that many splits on a column of a million categories share one array.
-            left = categories[first : n_unknown + np.searchsorted(numbers, node["threshold"], "right")]
+            n_left = int(np.searchsorted(numbers, node["threshold"], "right"))
+            left = categories[first : n_unknown + n_left]
             missing_left = for_missing <= node["threshold"]
         return left, bool(node["missing_left"] if np.isnan(for_missing) else missing_left)
 

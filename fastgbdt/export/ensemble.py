@@ -18,15 +18,17 @@ def ensemble_attributes(forest: Forest) -> dict[str, Any]:
     is_split = ~is_leaf
     is_split[roots] = True
     splits = np.flatnonzero(is_split)
-    left = np.where(is_leaf, np.arange(len(nodes)), np.repeat(roots, sizes) + nodes["left"])[splits]
+    children: NDArray[np.int64] = np.repeat(roots, sizes) + nodes["left"]
+    left: NDArray[np.int64] = np.where(is_leaf, np.arange(len(nodes)), children).take(splits)
     right = left + ~is_leaf[splits]
     split_number, leaf_number = np.cumsum(is_split) - 1, np.cumsum(is_leaf) - 1
     number = np.where(is_leaf, leaf_number, split_number)
     by_category = ~is_leaf[splits] & (nodes["category_size"][splits] > 0)
-    attributes = {
+    features = nodes["feature"].take(splits)
+    attributes: dict[str, Any] = {
         "n_targets": forest.n_outputs,
         "tree_roots": split_number[roots].tolist(),
-        "nodes_featureids": np.maximum(nodes["feature"][splits], 0).tolist(),
+        "nodes_featureids": np.maximum(features, 0).tolist(),
         "nodes_modes": np.where(by_category, _MEMBER, _AT_MOST).astype(np.uint8),
         "nodes_splits": nodes["threshold"][splits],
         "nodes_missing_value_tracks_true": nodes["missing_left"][splits].tolist(),
@@ -38,7 +40,7 @@ def ensemble_attributes(forest: Forest) -> dict[str, Any]:
         "leaf_weights": values[is_leaf],
     }
     if by_category.any():
-        sets = [_members(forest.codes_left(node)) for node in nodes[splits[by_category]]]
+        sets = [_members(forest.codes_left(node)) for node in nodes[splits][by_category]]
         attributes["membership_values"] = np.concatenate(sets)
     return attributes
 

@@ -41,9 +41,11 @@ def set_table_bytes(forest: Forest, inputs: Inputs) -> float:
     if not inputs.is_category.any():
         return 0.0
     is_split = inputs.of_nodes >= 0
+    of_splits, sizes = inputs.of_nodes[is_split], forest.nodes["category_size"][is_split]
     longest = np.zeros(len(inputs.features), np.int32)
-    np.maximum.at(longest, inputs.of_nodes[is_split], forest.nodes["category_size"][is_split])
-    return 4.0 * float(longest @ np.maximum(np.bincount(inputs.of_nodes[is_split]), 64.0))
+    np.maximum.at(longest, of_splits, sizes)
+    widths = np.bincount(of_splits).clip(min=64.0)
+    return 4.0 * float(longest @ widths)
 
 
 class Conditions:

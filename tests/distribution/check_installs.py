@@ -70,7 +70,7 @@ def test_the_wheel_shortens_the_spin_of_its_openmp():
     assert "GOMP_SPINCOUNT = '3000'" in run(python_with_wheel(), "-c", code, OMP_DISPLAY_ENV="verbose")
 
 
-@pytest.mark.parametrize(("source", "version"), [("sdist", "3.12"), ("git", "3.13")])
+@pytest.mark.parametrize(("source", "version"), [("sdist", "3.15"), ("git", "3.14")])
 def test_a_source_install(source, version):
     """The Git URL installs the last commit, so commit a change to the models first."""
     location = distribution("*.tar.gz") if source == "sdist" else f"git+{ROOT.as_uri()}"

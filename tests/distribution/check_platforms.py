@@ -1,6 +1,7 @@
 """Other compilers and processors give the wheel's models, bit for bit."""
 
 import shutil
+import sysconfig
 import tarfile
 
 import pytest
@@ -41,22 +42,15 @@ def build():
 
 @pytest.fixture(scope="module")
 def arm_python():
-    """Debian's Python for aarch64 with our dependencies, unpacked: the command that runs it."""
+    """conda-forge's Python for aarch64, with our dependencies: the command that runs it."""
+    version = sysconfig.get_python_version()
     if not ARM_ROOT.exists():
-        state = FOLDER / "apt"
-        for folder in ("lists", "archives"):
-            (state / folder / "partial").mkdir(parents=True, exist_ok=True)
-        apt = ["apt-get", f"-oDir::State={state}", f"-oDir::Cache={state}", "-oDir::State::status=/dev/null"]
-        apt += ["-oAPT::Architecture=arm64", "-oAPT::Architectures=arm64", "--no-install-recommends", "--yes"]
-        run(*apt, "update")
-        run(*apt, "install", "--download-only", "python3-minimal", "libpython3-dev", "libgomp1", "libstdc++6")
-        for package in state.glob("archives/*.deb"):
-            run("dpkg", "--extract", package, ARM_ROOT)
-    version = (ARM_ROOT / "usr/bin/python3").readlink().name.removeprefix("python")
-    options = ["--target", ARM_PACKAGES, "--python-version", version, "--only-binary=:all:"]
+        create = ["micromamba", "create", "--yes", "--no-pyc", "--platform=linux-aarch64", "--prefix", ARM_ROOT]
+        run(*create, "--channel=conda-forge", f"python={version}")
+    options = ["--target", ARM_PACKAGES, "--only-binary=:all:"]
     options += [f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28)]
     run(python_with_wheel(), "-m", "pip", "install", *options, *PROJECT["project"]["dependencies"])
-    return "qemu-aarch64", "-L", ARM_ROOT, ARM_ROOT / "usr/bin/python3"
+    return "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", ARM_ROOT / f"bin/python{version}"
 
 
 @pytest.mark.parametrize(("processor", "instruction_set"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
@@ -69,7 +63,7 @@ def test_the_wheel_on_an_older_processor(processor, instruction_set):
 
 
 def test_clang(build):
-    package = str(build("clang", CC="clang", FASTGBDT_BUILD_FLAGS="-O1"))
+    package = str(build("clang", CC="clang-22", FASTGBDT_BUILD_FLAGS="-O1"))
     code = "from fastgbdt._dispatch import available_instruction_sets as names; print(*names())"
     for name in run(python_with_wheel(), "-c", code).split():
         result = fingerprints(python_with_wheel(), PYTHONPATH=package, FASTGBDT_ISA=name)
@@ -85,13 +79,13 @@ def test_the_plain_loops_that_msvc_compiles(build):
 
 
 def test_aarch64(build, arm_python):
-    query = "import sysconfig as s; print(s.get_config_var('EXT_SUFFIX'), s.get_python_version())"
-    suffix, version = run(*arm_python, "-c", query).split()
+    query = "import sysconfig as s; print(s.get_config_var('EXT_SUFFIX'), s.get_path('include'))"
+    suffix, headers = run(*arm_python, "-c", query).split()
     package = build(
         "aarch64",
         CC="aarch64-linux-gnu-gcc",
         LDSHARED="aarch64-linux-gnu-gcc -shared",
-        CPPFLAGS=f"-I{ARM_ROOT}/usr/include/python{version} -idirafter {ARM_ROOT}/usr/include",
+        CPPFLAGS=f"-I{headers}",
         SETUPTOOLS_EXT_SUFFIX=suffix,
         _PYTHON_HOST_PLATFORM="linux-aarch64",
     )

@@ -65,7 +65,7 @@ def python_with_wheel():
 
 @functools.cache
 def python_with_neighbours():
-    return install("neighbours", distribution("*.whl"), "lightgbm", "torch==2.13.0")
+    return install("neighbours", distribution("*.whl"), "lightgbm", "torch")
 
 
 def agrees_beside(libraries, **variables):
