@@ -77,12 +77,14 @@ class ForestBuilder:
             nodes[field] = grown[field]
         for field in ("gain", "missing_left"):
             nodes[field] = np.where(is_split, grown[field], 0)
-        first_edges = self._binning.edge_starts[grown["feature"][by_threshold]]
-        nodes["threshold"][by_threshold] = self._binning.edges[first_edges + grown["bin"][by_threshold]]
+        features: NDArray[np.int32] = grown["feature"]
+        edges = self._binning.edge_starts.take(features[by_threshold]) + grown["bin"][by_threshold]
+        nodes["threshold"][by_threshold] = self._binning.edges.take(edges)
 
         sets = grown["categories"][by_set]
-        sizes = (self._binning.n_bins[grown["feature"][by_set]] + 31) // 32
+        sizes = (self._binning.n_bins.take(features[by_set]) + 31) // 32
         nodes["category_size"][by_set] = sizes
         nodes["category_start"][by_set] = sum(map(len, self._words)) + starts_of(sizes)[:-1]
-        self._words.append(sets[np.arange(sets.shape[1]) < sizes[:, None]])
+        is_used = np.arange(sets.shape[1]) < sizes[:, None]
+        self._words.append(sets[is_used])
         self._nodes.append(nodes)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastgbdt import _values
 from fastgbdt.aliases import Floats
@@ -32,8 +33,9 @@ def prune(tree: Tree, shard: Shard, leaf_cost: float) -> Tree:
     numbers = (np.cumsum(remains, dtype=np.int32) - 1)[stand_ins]
     shard.leaves[:] = numbers[shard.leaves]
     pruned: Tree = tree[remains]
-    pruned["left"] = np.where(np.array(worth)[remains] > 0, numbers[pruned["left"]], LEAF)
-    pruned["parent"][1:] = numbers[pruned["parent"][1:]]
+    is_split, children = np.array(worth)[remains] > 0, numbers.take(pruned["left"])
+    pruned["left"] = np.where(is_split, children, LEAF)
+    pruned["parent"][1:] = numbers.take(pruned["parent"][1:])
     return pruned
 
 
@@ -45,7 +47,8 @@ def leaf_values(
     grown: Floats = tree["value"]
     limit = loss.largest_move * max(1, 10 * rate)
     if settings.step == "gradient":
-        if abs(rate * grown[tree["left"] == LEAF]).max() > DIVERGED * limit:
+        is_leaf: NDArray[np.bool_] = tree["left"] == LEAF
+        if abs(rate * grown[is_leaf]).max() > DIVERGED * limit:
             raise ValueError(
                 f"step='gradient' diverges under the {loss.name} loss: its gradients are too large for "
                 f"learning_rate={rate:g}. Lower that, or use another step."

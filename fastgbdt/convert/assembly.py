@@ -96,7 +96,8 @@ def _average_leaves(forest: Forest) -> None:
     nodes, values, starts = forest.nodes, forest.values, forest.tree_starts
     left = np.repeat(starts[:-1], np.diff(starts)) + nodes["left"]
     levels, level = [], starts[:-1]
-    while len(splits := level[nodes["feature"][level] != LEAF]):
+    is_split: NDArray[np.bool_] = nodes["feature"] != LEAF
+    while len(splits := level[is_split.take(level)]):
         levels.append(splits)
         level = np.concatenate([left[splits], left[splits] + 1])
     for splits in reversed(levels):

@@ -147,7 +147,8 @@ def choose_rows(
     is_chosen[rarest > 0] = _mark(filed, _evenly(count_strata(filed, ALONE), n_groups, key), ALONE)
     n_left = reducer.sum(np.bincount(strata[~is_chosen[groups]], minlength=len(sizes)))
     for stratum in np.flatnonzero((n_left == 0) & (sizes > 0)):
-        is_chosen[reducer.concatenate(groups[strata == stratum][:1])[0]] = False
+        first_groups = reducer.concatenate(groups[strata == stratum][:1])
+        is_chosen[first_groups[0]] = False
     return is_chosen[groups]
 
 
@@ -177,6 +178,7 @@ def _mark(strata: Codes, pick: Picker, reducer: Reducer) -> Mask:
         by_stratum = np.split(start + block.argsort(kind="stable"), np.cumsum(np.bincount(block))[:-1])
         for stratum, members in enumerate(by_stratum):
             if len(members):
-                is_chosen[members[pick(stratum, ranks[stratum], ranks[stratum] + len(members))]] = True
+                picked = pick(stratum, ranks[stratum], ranks[stratum] + len(members))
+                is_chosen[members[picked]] = True
                 ranks[stratum] += len(members)
     return is_chosen

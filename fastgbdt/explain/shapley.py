@@ -30,7 +30,8 @@ class TreeShap:
 
     def __init__(self, forest: Forest, schema: Schema) -> None:
         check_forest(forest, len(schema.features))
-        split_features = forest.nodes["feature"][forest.nodes["feature"] != LEAF]
+        features: NDArray[np.int32] = forest.nodes["feature"]
+        split_features = features[features != LEAF]
         covers = forest.nodes["cover"]
         if len(split_features) and not (covers.min() >= 0 and 0 < covers.max() < 1e300):
             raise ValueError("SHAP values need each node's cover, and this model's are absent or invalid.")

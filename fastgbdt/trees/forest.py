@@ -75,7 +75,8 @@ class Forest:
         first, last = start * self.trees_per_round, end * self.trees_per_round
         kept = slice(self.tree_starts[first], self.tree_starts[last])
         nodes = self.nodes[kept]
-        set_ends = (nodes["category_start"] + nodes["category_size"])[nodes["category_size"] > 0]
+        set_sizes: NDArray[np.int32] = nodes["category_size"]
+        set_ends = (nodes["category_start"] + set_sizes)[set_sizes > 0]
         return replace(
             self,
             nodes=nodes,

@@ -97,7 +97,8 @@ class Conditions:
         places = np.arange(n_words)
         inside = places < nodes["category_size"][:, None]
         sets = np.zeros((len(nodes), n_words + 1), "<u4")
-        sets[:, :-1][inside] = words[(nodes["category_start"][:, None] + places)[inside]]
+        positions = nodes["category_start"][:, None] + places
+        sets[:, :-1][inside] = words.take(positions[inside])
         sets[:, -1] = 2 * nodes["missing_left"]  # two more codes: one for all that no set holds, and NaN
         as_bytes: NDArray[np.void] = sets.view(f"V{4 * (n_words + 1)}").ravel()
         _, distinct, ranks = np.unique(as_bytes, return_index=True, return_inverse=True)
