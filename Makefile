@@ -109,7 +109,8 @@ $(VENV)/installed-test: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[test]" "setuptools>=84.2.1" "Cython>=3.3.2"
 	touch $@ $(VENV)/installed
 
+# The variables are for bonsai-gbt, which needs its compiler's own libc++. Debian 12 has that only as an archive.
 $(BENCH_VENV)/installed: $(BUILD_INPUTS) benchmarks/requirements.txt | $(BENCH_VENV)/bin/python
-	CXX=$(BONSAI_CXX) $(BENCH_VENV)/bin/python -m pip install -q -r benchmarks/requirements.txt
+	CXX=$(BONSAI_CXX) LDFLAGS=-static-libstdc++ $(BENCH_VENV)/bin/python -m pip install -q -r benchmarks/requirements.txt
 	$(BENCH_VENV)/bin/python -m pip install -q -e .
 	touch $@

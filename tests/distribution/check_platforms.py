@@ -45,16 +45,8 @@ def arm_python():
     """conda-forge's Python for aarch64, with our dependencies: the command that runs it."""
     version = sysconfig.get_python_version()
     if not ARM_ROOT.exists():
-        create = [
-            "micromamba",
-            "create",
-            "--yes",
-            "--no-pyc",
-            "--platform=linux-aarch64",
-            "--prefix",
-            ARM_ROOT,
-        ]
-        run(*create, "--channel=conda-forge", f"python={version}")
+        create = ["micromamba", "create", "--yes", "--no-pyc", "--channel=conda-forge"]
+        run(*create, "--platform=linux-aarch64", "--prefix", ARM_ROOT, f"python={version}")
     options = ["--target", ARM_PACKAGES, "--only-binary=:all:"]
     options += [f"--platform=manylinux_2_{glibc}_aarch64" for glibc in (17, 27, 28)]
     run(python_with_wheel(), "-m", "pip", "install", *options, *PROJECT["project"]["dependencies"])
