@@ -11,7 +11,8 @@
 
 # The version in .python-version where there is one: onnxruntime and CatBoost have no build for a later one.
 PYTHON ?= $(shell python=python$$(cat .python-version); $$python -c '' 2>/dev/null && echo $$python || echo python3)
-BONSAI_CXX ?= clang++-22
+# The compiler of bonsai-gbt's own wheels. Built with clang 22, it fits small tables up to 1.5 times slower.
+BONSAI_CXX ?= clang++-21
 VENV := .venv
 BENCH_VENV := .venv-bench
 DIST_VENV := .venv-dist
@@ -109,8 +110,7 @@ $(VENV)/installed-test: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[test]" "setuptools>=84.2.1" "Cython>=3.3.2"
 	touch $@ $(VENV)/installed
 
-# The variables are for bonsai-gbt, which needs its compiler's own libc++. Debian 12 has that only as an archive.
 $(BENCH_VENV)/installed: $(BUILD_INPUTS) benchmarks/requirements.txt | $(BENCH_VENV)/bin/python
-	CXX=$(BONSAI_CXX) LDFLAGS=-static-libstdc++ $(BENCH_VENV)/bin/python -m pip install -q -r benchmarks/requirements.txt
+	CXX=$(BONSAI_CXX) $(BENCH_VENV)/bin/python -m pip install -q -r benchmarks/requirements.txt
 	$(BENCH_VENV)/bin/python -m pip install -q -e .
 	touch $@
