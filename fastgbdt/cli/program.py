@@ -71,7 +71,9 @@ def run_command(words: Sequence[str]) -> None:
         raise UsageError(f"There is no command {name!r}. {_suggestion(name, COMMANDS, 'fastgbdt')}")
     # Only this command is imported: `train` needs scikit-learn, which takes a second.
     command = importlib.import_module(f"fastgbdt.cli.{name}")
-    parser = _Parser(f"fastgbdt {name}", description=COMMANDS[name], allow_abbrev=False)
+    parser = _Parser(
+        f"fastgbdt {name}", description=COMMANDS[name], allow_abbrev=False, suggest_on_error=True
+    )
     command.add_arguments(parser)
     options = re.findall(r"--[a-z0-9-]+", parser.format_help())
     for word in words[1:]:

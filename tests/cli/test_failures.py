@@ -31,6 +31,7 @@ def start(line, *options):
         (f"{TRAIN} --target label --memory-limit 1.2.3kB", 2, "--memory-limit must be"),
         (f"{TRAIN} --target label --groups 3", 1, "no column '3'"),
         ("trian", 2, "Did you mean train?"),
+        (f"{TRAIN} --target label --task regresion", 2, "maybe you meant 'regression'?"),
         ("predict model.gbdt", 2, "required: DATA"),
         (TRAIN, 2, "--target is needed"),
         (f"{TRAIN} --target lable", 1, "Did you mean 'label'?"),
