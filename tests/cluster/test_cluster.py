@@ -45,16 +45,19 @@ NO_DASHBOARD = {
 @pytest.fixture(scope="module")
 def cluster():
     """Real processes, which accept nothing but TLS."""
-    no_stealing = dask.config.set({"distributed.scheduler.work-stealing": False})
-    with (
-        no_stealing,
-        LocalCluster(
-            n_workers=3, threads_per_worker=1, security=True, memory_limit=None, **NO_DASHBOARD
-        ) as cluster,
-    ):
-        with Client(cluster, set_as_default=False) as client:
-            client.run(exec, "import fastgbdt.dask, dask.dataframe", {})  # side by side, which is quicker
-        yield cluster
+    options = {"n_workers": 3, "threads_per_worker": 1, "security": True, "memory_limit": None}
+    with dask.config.set({"distributed.scheduler.work-stealing": False}):
+        # A worker of Dask 2027.1 sometimes loses its TLS connection as it starts.
+        for _ in range(8):
+            with LocalCluster(**options, **NO_DASHBOARD) as cluster:
+                with Client(cluster, set_as_default=False) as client:
+                    # Side by side, which is quicker.
+                    client.run(exec, "import fastgbdt.dask, dask.dataframe", {}, on_error="ignore")
+                    is_whole = len(client.nthreads()) == 3
+                if is_whole:
+                    yield cluster
+                    return
+    pytest.fail("Dask could not start three workers.")
 
 
 @pytest.fixture
