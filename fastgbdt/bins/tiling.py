@@ -54,7 +54,8 @@ def tile_table(binned: BinnedTable, segment_size: int, n_threads: int) -> Tiling
     columns = np.zeros(n_dense + len(sparse), COLUMN)
     columns["n_members"] = [len(bundle.features) for bundle in binned.bundles] + [1] * len(sparse)
     columns["first_member"] = starts_of(columns["n_members"])[:-1]
-    columns["n_cells"] = binned.features["n_cells"][members[columns["first_member"]]]
+    first_members = members.take(columns["first_member"])
+    columns["n_cells"] = binned.features["n_cells"].take(first_members)
     columns["crowd"] = binned.n_rows
     for column in np.flatnonzero(columns["n_members"] > 1):
         columns["n_cells"][column] = round_up_cells(binned.bundles[column].decodings.shape[1])
@@ -161,7 +162,8 @@ def _terms(binned: BinnedTable, members: Indices) -> tuple[Indices, NDArray[np.u
     for features, decodings in binned.bundles:
         for feature, decoding in zip(features, decodings, strict=True) if len(features) > 1 else ():
             order = np.argsort(decoding, kind="stable")
-            order = order[decoding[order] != binned.features["zero_bin"][feature]]
+            zero_bin = binned.features["zero_bin"][feature]
+            order = order[decoding.take(order) != zero_bin]
             sizes[feature] = len(order)
             codes.append(order.astype(np.uint8))
             bins.append(decoding[order])

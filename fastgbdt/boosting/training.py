@@ -27,13 +27,13 @@ from fastgbdt.parallel.reducer import ALONE, Reducer
 class Callback:
     """Watches a fit, and may stop it. Override what you need."""
 
-    def on_start(self, training: "Training") -> bool | None:
+    def on_start(self, training: Training) -> bool | None:
         """Called before the first round. Return True to stop."""
 
-    def on_round(self, training: "Training") -> bool | None:
+    def on_round(self, training: Training) -> bool | None:
         """Called after every round. Return True to stop."""
 
-    def on_end(self, training: "Training") -> None:
+    def on_end(self, training: Training) -> None:
         """Called when the rounds end, for whatever reason."""
 
 

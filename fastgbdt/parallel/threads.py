@@ -8,15 +8,12 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from fastgbdt import _cpu
 
 if sys.platform == "linux":
     import resource
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _USUAL_STACK = 8 << 20  # bytes
 _OMP_PAUSE_SOFT = 1
@@ -99,7 +96,9 @@ def _fit_in_memory(n_threads: int) -> int:
     return _cpu.start_threads(n_threads)
 
 
-def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> list[Result]:
+def map_in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> list[Result]:
     """For work that releases the GIL."""
     if n_threads == 1:
         return list(map(work, items))
