@@ -26,7 +26,7 @@ HEADERS = [str(path) for path in Path("fastgbdt").glob("*.h")]
 # These run before an instruction set is chosen, or gain nothing from one.
 BUILT_ONCE = {"_cpu", "_cyutility"}
 
-AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt", "-mprfchw"]
 AVX512 = [*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi", "vbmi2"))]
 
 

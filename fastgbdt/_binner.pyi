@@ -30,3 +30,11 @@ class Ranker:
 def fill_bins(
     edges: Ranker, out: NDArray[np.uint8 | np.uint16], start: int, stop: int, n_threads: int
 ) -> None: ...
+def bin_entries(
+    values: Columns,
+    firsts: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    edges: NDArray[np.float64],
+    edge_starts: NDArray[np.int64],
+    n_threads: int,
+) -> NDArray[np.uint16]: ...

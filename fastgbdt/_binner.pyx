@@ -7,7 +7,7 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, isnan, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
-from fastgbdt._columns cimport Columns, widen
+from fastgbdt._columns cimport Column, Columns, widen
 from fastgbdt._conditions cimport search, search_tile
 from fastgbdt._masks cimport Mask
 from fastgbdt._memory cimport Memory
@@ -193,3 +193,43 @@ def fill_bins(Ranker edges, bin_t[:, ::1] out, Py_ssize_t start, Py_ssize_t stop
     for block in prange(n_blocks, nogil=True, num_threads=n_threads, schedule="guided"):
         first = start + block * BLOCK
         bin_block(edges, first, min(BLOCK, stop - first), &out[0, 0], out.shape[1])
+
+
+cdef inline Py_ssize_t count_below(const double* edges, Py_ssize_t n, double value) noexcept nogil:
+    """NaN is above all `n` edges."""
+    cdef Py_ssize_t half, first = 0
+    while n > 1:
+        half = n // 2
+        first += half * (not edges[first + half - 1] >= value)
+        n -= half
+    return first + (not edges[first] >= value)
+
+
+def bin_entries(
+    Columns values, const int64_t[::1] firsts, const int64_t[::1] starts, const double[::1] edges,
+    const int64_t[::1] edge_starts, int n_threads,
+):
+    """Bin runs of the one column of `values`. Each feature's begins at its `firsts`, and goes between its `starts`."""
+    result = np.empty(starts[firsts.shape[0]], np.uint16)
+    cdef uint16_t[::1] bins = result
+    cdef Py_ssize_t i
+    for i in prange(firsts.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=16):
+        if starts[i + 1] > starts[i]:
+            bin_run(
+                values.columns, firsts[i], starts[i + 1] - starts[i], &edges[edge_starts[i]],
+                edge_starts[i + 1] - edge_starts[i], &bins[starts[i]],
+            )
+    return result
+
+
+cdef void bin_run(
+    const Column* column, Py_ssize_t first, Py_ssize_t n, const double* edges, Py_ssize_t n_edges, uint16_t* bins
+) noexcept nogil:
+    cdef double values[BLOCK]
+    cdef Py_ssize_t i, size
+    while n:
+        size = min(BLOCK, n)
+        widen(column, NULL, first, size, values)
+        for i in range(size):
+            bins[i] = <uint16_t>count_below(edges, n_edges, values[i])
+        first, bins, n = first + size, bins + size, n - size

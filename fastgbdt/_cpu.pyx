@@ -32,3 +32,26 @@ def start_threads(int n_threads):
 def release_threads():
     """Let this thread's idle OpenMP workers exit. The next parallel region starts new ones."""
     release_openmp_threads()
+
+
+def map_in_threads(work, items, int n_threads):
+    """For `work` that releases the GIL. As in a loop, the error raised is that of the earliest item."""
+    if n_threads == 1:
+        return list(map(work, items))
+    cdef list results = list(items)
+    cdef dict errors = {}
+    cdef Py_ssize_t i, n = len(results)
+    for i in prange(n, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        with gil:
+            work_on(work, results, i, errors)
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+cdef void work_on(work, list items, Py_ssize_t i, dict errors) noexcept:
+    try:
+        if not errors or i < min(errors):
+            items[i] = work(items[i])
+    except BaseException as error:
+        errors[i] = error

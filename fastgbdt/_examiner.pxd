@@ -36,6 +36,7 @@ cdef class Examiner:
     cdef double* restored  # for each thread, one feature's sums with its zero bin
     cdef double* fleeting  # for each thread, one feature's sums of a node whose histogram is not kept
     cdef Py_ssize_t restored_size, fleeting_rows
+    cdef bint searches_apart  # in a step of their own, after all columns are built
     cdef uint8_t* allowed[2]
     # The tree being grown.
     cdef Node* nodes
@@ -61,7 +62,8 @@ cdef class Examiner:
     cdef void build_and_search(self, Py_ssize_t node) noexcept nogil
     cdef void open_search(self, int side) noexcept nogil
     cdef void close_search(self, int side) noexcept nogil
-    cdef void visit_strip(self, Py_ssize_t strip, int thread, bint build, bint search) noexcept nogil
+    cdef void visit_strip(self, Py_ssize_t strip, int thread, bint search) noexcept nogil
+    cdef void search_features(self, Py_ssize_t share, int thread) noexcept nogil
     cdef double* fleeting_sums(self, int number, int thread) noexcept nogil
     cdef inline Running sums_in(self, double* histogram, int form, int number) noexcept nogil
     cdef bint retire(self, int number) noexcept nogil

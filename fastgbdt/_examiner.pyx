@@ -27,20 +27,22 @@ cdef enum:
     LEAST_SPLIT_WORK = 100_000
     # Adding this many rows again costs about as much as storing a histogram and reading it back.
     FLEETING_ROWS = 200
+    MOST_SPARE_SEARCHES = 16  # of a bundle's members, which take about as long as another parallel step
+    SEARCH_WORK = 300  # cycles for each feature, besides those for its sums
     SUMS_AHEAD = 384
     LEAST_FLEETING_SIZE = 65536  # sums; a smaller histogram is read back from the cache
 
 
 cdef void build_strip(void* examiner, Py_ssize_t strip, int thread) noexcept nogil:
-    (<Examiner>examiner).visit_strip(strip, thread, True, False)
-
-
-cdef void search_strip(void* examiner, Py_ssize_t strip, int thread) noexcept nogil:
-    (<Examiner>examiner).visit_strip(strip, thread, False, True)
+    (<Examiner>examiner).visit_strip(strip, thread, False)
 
 
 cdef void build_and_search_strip(void* examiner, Py_ssize_t strip, int thread) noexcept nogil:
-    (<Examiner>examiner).visit_strip(strip, thread, True, True)
+    (<Examiner>examiner).visit_strip(strip, thread, True)
+
+
+cdef void search_share(void* examiner, Py_ssize_t share, int thread) noexcept nogil:
+    (<Examiner>examiner).search_features(share, thread)
 
 
 cdef void copy_root(void* examiner, Py_ssize_t part, int _thread) noexcept nogil:
@@ -63,6 +65,11 @@ cdef class Examiner:
         # Shards must exchange whole histograms, and a sparse feature is passed over by what its parent's says.
         if builder.size >= LEAST_FLEETING_SIZE and not (self.team.has_peers or len(binned.entries.rows)):
             self.fleeting_rows = FLEETING_ROWS
+        # One thread builds a whole bundle, and the others would wait while it searched all the members too.
+        largest_bundle = max([len(bundle.features) for bundle in binned.bundles], default=0)
+        self.searches_apart = self.team.has_peers or (
+            largest_bundle > len(signs) / self.team.n_threads + MOST_SPARE_SEARCHES and not len(binned.entries.rows)
+        )
         for side in range(2):
             self.allowed[side] = <uint8_t*>self.memory.hold(np.ones(len(signs), np.uint8))
 
@@ -112,7 +119,7 @@ cdef class Examiner:
         else:
             work = self.builder.start(node, self.packing, 1, self.forms[0], self.subjects[0].histogram)
             self.is_fleeting = not (self.is_kept(node) or self.builder.n_parts)
-            if not self.team.has_peers:
+            if not self.searches_apart:
                 self.team.run(build_and_search_strip, <void*>self, n_strips, work)
                 return
             self.team.run(build_strip, <void*>self, n_strips, work)
@@ -120,7 +127,8 @@ cdef class Examiner:
             self.team.add_integers(<int64_t*>self.subjects[0].histogram, self.builder.size)
         elif node > 0 or not self.packing.steps:  # a forecast is of all shards already
             self.team.add_doubles(self.subjects[0].histogram, self.builder.size)
-        self.team.run(search_strip, <void*>self, n_strips, self.builder.size)
+        work = self.builder.size + SEARCH_WORK * self.builder.members.shape[0]
+        self.team.run(search_share, <void*>self, self.team.n_active, work)
 
     cdef void open_search(self, int side) noexcept nogil:
         """Start every thread at the most that rounding to the nearest unit could gain in a uniform node."""
@@ -144,25 +152,30 @@ cdef class Examiner:
             if is_better(&self.findings[thread].best[side], best):
                 best[0] = self.findings[thread].best[side]
 
-    cdef void visit_strip(self, Py_ssize_t strip, int thread, bint build, bint search) noexcept nogil:
+    cdef void visit_strip(self, Py_ssize_t strip, int thread, bint search) noexcept nogil:
         cdef const Strip* described = self.builder.strips + strip
         cdef const Column* column
         cdef int index, member
         cdef double* built
-        if build:
-            self.builder.open_strip(strip, thread)
+        self.builder.open_strip(strip, thread)
         for index in range(described.first_column, described.first_column + described.n_columns):
             column = &self.builder.columns[index]
-            if described.row_starts and build and search and self.retire(self.builder.members[column.first_member]):
+            if described.row_starts and search and self.retire(self.builder.members[column.first_member]):
                 self.builder.drop_column(strip, index, thread)
                 continue
-            built = self.builder.out if build else self.subjects[0].histogram
-            if build and search and self.is_fleeting and column.n_members == 1:
+            built = self.builder.out
+            if search and self.is_fleeting and column.n_members == 1:
                 built = self.fleeting_sums(self.builder.members[column.first_member], thread)
-            if build:
-                self.builder.finish_column(strip, index, built, thread)
+            self.builder.finish_column(strip, index, built, thread)
             for member in range(column.first_member, column.first_member + column.n_members * search):
                 self.search(self.builder.members[member], built, upcoming_cell(self.builder, described, member), thread)
+
+    cdef void search_features(self, Py_ssize_t share, int thread) noexcept nogil:
+        cdef Py_ssize_t member, upcoming, n = self.builder.members.shape[0]
+        cdef Py_ssize_t stop = n * (share + 1) // self.team.n_active
+        for member in range(n * share // self.team.n_active, stop):
+            upcoming = self.builder.features[self.builder.members[min(member + 1, stop - 1)]].first_cell
+            self.search(self.builder.members[member], self.subjects[0].histogram, upcoming, thread)
 
     cdef double* fleeting_sums(self, int number, int thread) noexcept nogil:
         """Where a histogram would start if the thread's spare room were its part for feature `number`."""

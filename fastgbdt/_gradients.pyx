@@ -12,6 +12,7 @@ from fastgbdt cimport _formulas
 from fastgbdt._formulas cimport Derivatives, Values
 from fastgbdt._math cimport finish_exp, log1p, start_exp
 from fastgbdt._memory cimport Memory
+from fastgbdt._platform cimport useful_threads
 
 cdef enum:
     CELLS_PER_THREAD = 16384
@@ -39,10 +40,6 @@ cdef Rows describe(const double[:, ::1] y, const double[::1] weights, const doub
         if weights is not None:
             rows.weights = &weights[0]
     return rows
-
-
-cdef inline int useful_threads(Py_ssize_t n_cells, int n_threads) noexcept nogil:
-    return <int>max(1, min(n_threads, n_cells // CELLS_PER_THREAD))
 
 
 cdef inline void weigh(const Rows* rows, Py_ssize_t start, double* values, Py_ssize_t n) noexcept nogil:
@@ -77,7 +74,7 @@ cdef class Gradients:
         cdef bint wants_hessians = hessians is not None
         require(0 <= first_output <= self.n_outputs - n_outputs and gradients.shape[1] == self.n_rows)
         require(not wants_hessians or (hessians.shape[0] == n_outputs and hessians.shape[1] == self.n_rows))
-        n_threads = useful_threads(n_outputs * self.n_rows, n_threads)
+        n_threads = useful_threads(n_outputs * self.n_rows // CELLS_PER_THREAD, n_threads)
         for run in prange((self.n_rows + RUN - 1) // RUN, nogil=True, num_threads=n_threads):
             for output in range(n_outputs):
                 write_run(
@@ -147,7 +144,7 @@ cdef class Formula:
         cdef Rows rows = describe(y, weights, scores)
         cdef Py_ssize_t run
         require(parameters.shape[0] == rows.n_outputs and values.shape[0] == rows.n)
-        n_threads = useful_threads(rows.n * rows.n_outputs, n_threads)
+        n_threads = useful_threads(rows.n * rows.n_outputs // CELLS_PER_THREAD, n_threads)
         for run in prange((rows.n + RUN - 1) // RUN, nogil=True, num_threads=n_threads):
             evaluate_run(&rows, run * RUN, self.values, &parameters[0], &values[run * RUN])
 
@@ -283,7 +280,7 @@ cdef class SoftmaxGradients(RowGradients):
 
     def refresh(self, int n_threads):
         cdef Py_ssize_t run
-        n_threads = useful_threads(self.n_rows * self.n_outputs, n_threads)
+        n_threads = useful_threads(self.n_rows * self.n_outputs // CELLS_PER_THREAD, n_threads)
         for run in prange((self.n_rows + RUN - 1) // RUN, nogil=True, num_threads=n_threads):
             summarise(&self.rows, run * RUN, self.top + run * RUN, self.others + run * RUN)
 
@@ -320,7 +317,7 @@ def fill_softmax_values(
     cdef Rows rows = describe(y, weights, scores)
     cdef Py_ssize_t run
     require(values.shape[0] == rows.n)
-    n_threads = useful_threads(rows.n * rows.n_outputs, n_threads)
+    n_threads = useful_threads(rows.n * rows.n_outputs // CELLS_PER_THREAD, n_threads)
     for run in prange((rows.n + RUN - 1) // RUN, nogil=True, num_threads=n_threads):
         evaluate_softmax_run(&rows, run * RUN, &values[run * RUN])
 

@@ -8,13 +8,16 @@ from fastgbdt._team cimport Team
 from fastgbdt._tree cimport Feature
 
 
+cdef struct Load:
+    int32_t rows  # a bound on those in a column's fullest cell, and the flag SPILLED; 0 in a small node
+    int64_t build  # that they are from
+
+
 cdef struct Tally:
     # One thread's sums for the columns of one tile.
     int64_t* cells
     double* spilled  # for each packing and column, planes of its cells' own sums
-    int32_t* loads  # for each column, a bound on the rows in its fullest cell, and the flag SPILLED; 0 in a small node
-    int64_t last_build  # that the thread had a part of
-    char padding[96]
+    Load* loads
 
 
 cdef class HistogramBuilder:
@@ -41,7 +44,7 @@ cdef class HistogramBuilder:
     cdef Py_ssize_t n_packings
     cdef int64_t n_builds
     cdef Py_ssize_t node, n_rows
-    cdef int n_parts, form
+    cdef int n_parts, n_bands, form
     cdef double* out
 
     cdef Strip* describe(self, strips, tiles) except NULL

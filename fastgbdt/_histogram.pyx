@@ -8,6 +8,7 @@ The trees of one round share a root, so up to four are built at once, in 1.5 tim
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
+from fastgbdt._bundles cimport number, unbundle
 from fastgbdt._cells cimport (
     AHEAD,
     BYTE_CELLS,
@@ -23,10 +24,10 @@ from fastgbdt._cells cimport (
 from fastgbdt._flush cimport HEAVY, add_spilled, next_heavy, spill_cell, sum_cells
 from fastgbdt._memory cimport Memory
 from fastgbdt._partition cimport Partition, span_of
+from fastgbdt._platform cimport prefetch, prefetch_to_write
 from fastgbdt._rounding cimport JOINT_WORDS, MOST_ROWS_IN_CELL, WIDE, Layout, Packing, words_in
-from fastgbdt._running_sums cimport FLOATS, Running
+from fastgbdt._running_sums cimport Running
 from fastgbdt._simd cimport LANES, i64v, lane_bits, pair, quad, splat
-from fastgbdt._tree cimport Feature
 
 
 cdef extern from "_inline.h":
@@ -35,10 +36,6 @@ cdef extern from "_inline.h":
 
 cdef enum:
     SPILLED = 1 << 30  # in a column's load: it has spilled sums. The rest of the load is a number of rows.
-
-ctypedef fused number:
-    int64_t
-    double
 
 BYTE_COLUMN_CELLS, TILE_BYTES = BYTE_CELLS, FULL_ROW
 
@@ -53,44 +50,6 @@ cdef inline void add_strip_rows(
         add_byte_rows(strip[0], block, words, cells + columns.first_cell)
     else:
         add_short_rows(strip[0], columns, block.rows, block.n, words, cells)
-
-
-cdef inline void unbundle_as(
-    int n_planes, HistogramBuilder builder, const Column* column, const number* by_code, number* out
-) noexcept nogil:
-    cdef const Feature* feature
-    cdef number* cells
-    cdef number totals[3]
-    cdef number own[3][256]
-    cdef Py_ssize_t member, plane, term, end, cell, code, n_codes = column.n_cells
-    for plane in range(n_planes):
-        own[plane][0] = by_code[plane * n_codes]
-        for code in range(1, n_codes):
-            own[plane][code] = by_code[plane * n_codes + code] - by_code[plane * n_codes + code - 1]
-    for member in range(column.first_member, column.first_member + column.n_members):
-        feature = &builder.features[builder.members[member]]
-        cells = out + feature.first_cell * builder.n_planes
-        term, end = builder.term_starts[member], builder.term_starts[member + 1]
-        totals[0] = totals[1] = totals[2] = 0
-        for cell in range(feature.n_cells):
-            while term < end and builder.term_bins[term] == cell:
-                for plane in range(n_planes):
-                    totals[plane] += own[plane][builder.term_codes[term]]
-                term += 1
-            for plane in range(n_planes):
-                cells[plane * feature.n_cells + cell] = totals[plane]
-
-
-cdef void unbundle(HistogramBuilder builder, const Column* column, Running by_code, double* out) noexcept nogil:
-    """Share a bundle's running sums among its features. Each of a feature's terms adds a code to a bin."""
-    if by_code.form == WIDE:
-        unbundle_as[int64_t](2, builder, column, <int64_t*>by_code.cells, <int64_t*>out)
-    elif by_code.form != FLOATS:
-        unbundle_as[int64_t](1, builder, column, <int64_t*>by_code.cells, <int64_t*>out)
-    elif by_code.n_planes == 2:
-        unbundle_as[double](2, builder, column, by_code.cells, out)
-    else:
-        unbundle_as[double](3, builder, column, by_code.cells, out)
 
 
 cdef void empty_cells(
@@ -134,7 +93,7 @@ cdef inline Tally* tally_of(HistogramBuilder builder, const Strip* strip, Py_ssi
     return builder.tallies + thread * builder.tallies_per_thread + (strip.tile if builder.n_parts else 0)
 
 
-cdef inline int32_t* load_of(HistogramBuilder builder, Tally* tally, const Strip* strip, int column) noexcept nogil:
+cdef inline Load* load_of(HistogramBuilder builder, Tally* tally, const Strip* strip, int column) noexcept nogil:
     return tally.loads + column - builder.tiles[strip.tile].first_column
 
 
@@ -150,17 +109,32 @@ cdef inline double* spilled_of(HistogramBuilder builder, Tally* tally, int colum
     return tally.spilled + (packing * builder.most_cells + builder.columns[column].first_cell) * builder.n_planes
 
 
+cdef inline int32_t rows_loaded(HistogramBuilder builder, const Load* load) noexcept nogil:
+    return load.rows if load.build == builder.n_builds else 0
+
+
+cdef inline void claim_cells(HistogramBuilder builder, Tally* tally, int column) noexcept nogil:
+    """Ask for a column's cells all at once, since those in another core's cache are slow to come one by one."""
+    cdef const int64_t* cells = cells_of(builder, tally, column)
+    cdef Py_ssize_t line
+    for line in range(builder.columns[column].n_cells * words_a_cell(builder) // 8):
+        prefetch_to_write(cells + 8 * line)
+
+
 cdef void fill_part(HistogramBuilder builder, Py_ssize_t task, int thread) noexcept nogil:
-    """Add one part of the node's rows to the thread's tally for one tile."""
-    cdef const Strip* tile = builder.tiles + task % builder.n_tiles
-    cdef Py_ssize_t part = task // builder.n_tiles
+    """Add one part of the node's rows to the thread's tally, for one band of one tile's columns."""
+    cdef Strip band = builder.tiles[task % builder.n_tiles]
+    cdef Py_ssize_t part = task // builder.n_tiles // builder.n_bands, place = task // builder.n_tiles % builder.n_bands
+    cdef int column, skipped = <int>(band.n_columns * place // builder.n_bands)
+    band.n_columns = <int>(band.n_columns * (place + 1) // builder.n_bands) - skipped
+    band.first_column += skipped
+    band.codes += skipped * builder.partition.bytes_per_bin
     cdef Py_ssize_t first = builder.n_rows * part // builder.n_parts
     cdef Py_ssize_t last = builder.n_rows * (part + 1) // builder.n_parts
-    cdef Tally* tally = tally_of(builder, tile, thread)
-    if tally.last_build != builder.n_builds:
-        tally.last_build = builder.n_builds
-        memset(tally.loads, 0, tile.n_columns * sizeof(int32_t))
-    builder.add_rows(tile, first, last - first, thread)
+    for column in range(band.first_column, band.first_column + band.n_columns):
+        claim_cells(builder, tally_of(builder, &band, thread), column)
+    if band.n_columns:
+        builder.add_rows(&band, first, last - first, thread)
 
 
 cdef void part_task(void* builder, Py_ssize_t task, int thread) noexcept nogil:
@@ -172,6 +146,7 @@ cdef class HistogramBuilder:
 
     Threads share a small node by strips of columns, whose cells they then search while those are still in the
     cache. They share a large one by rows, in parts, and whichever finishes a column gathers the others' cells.
+    Between the two, each takes a part of the rows for a band of the columns, which leaves fewer cells to gather.
     """
 
     def __cinit__(self, tiling, Partition partition, int n_planes, Py_ssize_t most_packings):
@@ -188,13 +163,13 @@ cdef class HistogramBuilder:
         self.most_cells = int((tiling.columns["first_cell"] + tiling.columns["n_cells"]).max(initial=0))
         self.tallies_per_thread = self.n_tiles if len(tiling.divisions) else 1
         self.tallies = <Tally*>self.memory.zeros(n_threads * self.tallies_per_thread, sizeof(Tally))
-        most_columns = max([tile.n_columns for tile in tiling.tiles], default=0) + 32
+        most_columns = max([tile.n_columns for tile in tiling.tiles], default=0) + 8
         n_words = JOINT_WORDS if most_packings > 1 else 2
         n_sums = most_packings * n_planes * (partition.n_rows > MOST_ROWS_IN_CELL)
         for i in range(n_threads * self.tallies_per_thread):
             self.tallies[i].cells = <int64_t*>self.memory.zeros(n_words * self.most_cells, sizeof(int64_t))
             self.tallies[i].spilled = <double*>self.memory.zeros(n_sums * self.most_cells, sizeof(double))
-            self.tallies[i].loads = <int32_t*>self.memory.zeros(most_columns, sizeof(int32_t))
+            self.tallies[i].loads = <Load*>self.memory.zeros(most_columns, sizeof(Load))
         if most_packings > 1:
             self.scratch_size = max(JOINT_WORDS * (MOST_ROWS_IN_CELL + 1), 2 * tiling.columns["n_cells"].max(initial=0))
             self.scratch = <int64_t*>self.memory.zeros(n_threads * self.scratch_size, sizeof(int64_t))
@@ -228,21 +203,23 @@ cdef class HistogramBuilder:
         self.n_parts = 0
         for i in range(self.divisions.shape[0]):
             if self.n_rows >= self.divisions[i, 0]:
-                self.n_parts = <int>self.divisions[i, 1]
+                self.n_parts, self.n_bands = <int>self.divisions[i, 1], <int>self.divisions[i, 2]
         if not self.n_parts:
             return work + self.size
-        self.team.run(part_task, <void*>self, self.n_parts * self.n_tiles, work)
+        self.team.run(part_task, <void*>self, self.n_parts * self.n_bands * self.n_tiles, work)
         return self.size
 
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil:
         cdef const Strip* described = self.strips + strip
+        cdef int other
+        cdef Tally* tally
         if not self.n_parts:
-            memset(
-                load_of(self, tally_of(self, described, thread), described, described.first_column),
-                0,
-                described.n_columns * sizeof(int32_t),
-            )
             self.add_rows(described, 0, self.n_rows, thread)
+        else:
+            for other in range(self.team.n_active):
+                tally = tally_of(self, described, other)
+                prefetch(load_of(self, tally, described, described.first_column))
+                prefetch(load_of(self, tally, described, described.first_column + described.n_columns - 1))
 
     cdef void finish_column(self, Py_ssize_t strip, int column, double* out, int thread) noexcept nogil:
         cdef const Strip* described = self.strips + strip
@@ -250,7 +227,7 @@ cdef class HistogramBuilder:
         if self.n_parts:
             load = self.gather(described, column, thread)
         else:
-            load = load_of(self, tally_of(self, described, thread), described, column)[0]
+            load = rows_loaded(self, load_of(self, tally_of(self, described, thread), described, column))
         self.flush(described, column, out, load >= SPILLED, thread)
 
     cdef void drop_column(self, Py_ssize_t strip, int column, int thread) noexcept nogil:
@@ -260,18 +237,20 @@ cdef class HistogramBuilder:
         cdef Py_ssize_t i, n_cells = self.columns[column].n_cells
         for i in range(n_cells * words_a_cell(self) // LANES):
             cells[i] = lane_bits(splat(0))
-        if load_of(self, tally, self.strips + strip, column)[0] >= SPILLED:
+        if rows_loaded(self, load_of(self, tally, self.strips + strip, column)) >= SPILLED:
             memset(spilled_of(self, tally, column, 0), 0, n_cells * self.n_planes * sizeof(double))
 
     cdef void add_rows(self, const Strip* strip, Py_ssize_t skip, Py_ssize_t n_rows, int thread) noexcept nogil:
         """Add `n_rows` of the node's rows, after the first `skip`, to the thread's packed cells."""
         cdef Tally* tally = tally_of(self, strip, thread)
-        cdef int32_t* loads = load_of(self, tally, strip, strip.first_column)
+        cdef Load* loads = load_of(self, tally, strip, strip.first_column)
         cdef int32_t rows[MOST_ROWS_IN_CELL + AHEAD]
         cdef bint may_overflow = self.n_rows > MOST_ROWS_IN_CELL
         cdef Py_ssize_t block_size = MOST_ROWS_IN_CELL - may_overflow * (HEAVY - 1)
         cdef Py_ssize_t i, n, taken, n_segments, segment = 0
         cdef int crowd
+        for i in range(strip.n_columns if may_overflow or self.n_parts else 0):
+            loads[i] = Load(rows_loaded(self, loads + i), self.n_builds)
         while n_rows:
             # The segments' lists are joined, so that prefetching runs on from one to the next.
             n, n_segments = 0, 0
@@ -286,9 +265,9 @@ cdef class HistogramBuilder:
             # The loads of evenly filled columns rise slowly, so their cells are seldom looked at.
             for i in range(strip.n_columns if may_overflow else 0):
                 crowd = <int>min(n, n_segments * self.columns[strip.first_column + i].crowd)
-                if loads[i] % SPILLED + crowd > MOST_ROWS_IN_CELL:
-                    loads[i] = self.spill(tally, <int>(strip.first_column + i), loads[i])
-                loads[i] += crowd
+                if loads[i].rows % SPILLED + crowd > MOST_ROWS_IN_CELL:
+                    loads[i].rows = self.spill(tally, <int>(strip.first_column + i), loads[i].rows)
+                loads[i].rows += crowd
             self.add_block(strip, rows, n, thread)
             n_rows -= n
 
@@ -339,13 +318,17 @@ cdef class HistogramBuilder:
         """Move the other threads' parts of a column to this one's tally, and return its load."""
         cdef Tally* own = tally_of(self, strip, thread)
         cdef Tally* other
-        cdef int32_t more, load = load_of(self, own, strip, column)[0] * (own.last_build == self.n_builds)
-        cdef Py_ssize_t step, i, n_cells = self.columns[column].n_cells
-        for step in range(1, self.team.n_threads):
-            other = tally_of(self, strip, (thread + step) % self.team.n_threads)
-            if other.last_build != self.n_builds:
+        cdef int32_t more, load = rows_loaded(self, load_of(self, own, strip, column))
+        cdef Py_ssize_t step, i, n_cells = self.columns[column].n_cells, n_threads = self.team.n_active
+        for step in range(1, n_threads):
+            other = tally_of(self, strip, (thread + step) % n_threads)
+            if load_of(self, other, strip, column).build == self.n_builds:
+                claim_cells(self, other, column)
+        for step in range(1, n_threads):
+            other = tally_of(self, strip, (thread + step) % n_threads)
+            if load_of(self, other, strip, column).build != self.n_builds:
                 continue
-            more = load_of(self, other, strip, column)[0]
+            more = load_of(self, other, strip, column).rows
             if load % SPILLED + more % SPILLED > MOST_ROWS_IN_CELL:
                 load, more = self.spill(own, column, load), self.spill(other, column, more)
             move(cells_of(self, own, column), cells_of(self, other, column), n_cells * words_a_cell(self))

@@ -14,9 +14,10 @@
 #define has_avx512() IsProcessorFeaturePresent(PF_AVX512F_INSTRUCTIONS_AVAILABLE)
 #define prefetch(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, address)
 #define prefetch_far(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_2, address)
+#define prefetch_to_write(address) PrefetchForWrite(address)
 #define atomic_read(address) ReadAcquire64(address)
 #define atomic_write(address, value) WriteRelease64(address, value)
-#define atomic_add(address, value) InterlockedExchangeAdd64(address, value)
+#define atomic_swap_if(address, old, value) (InterlockedCompareExchange64(address, value, old) == (old))
 #define spin_pause() YieldProcessor()
 #define yield_core() SwitchToThread()
 #define release_openmp_threads() ((void)0)
@@ -25,9 +26,10 @@
 /* Without the empty assembly, GCC deletes calls to a function that only prefetches. */
 #define prefetch(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
 #define prefetch_far(address) do { __builtin_prefetch(address, 0, 2); __asm__ volatile(""); } while (0)
+#define prefetch_to_write(address) do { __builtin_prefetch(address, 1); __asm__ volatile(""); } while (0)
 #define atomic_read(address) __atomic_load_n(address, __ATOMIC_ACQUIRE)
 #define atomic_write(address, value) __atomic_store_n(address, value, __ATOMIC_RELEASE)
-#define atomic_add(address, value) __atomic_fetch_add(address, value, __ATOMIC_ACQ_REL)
+#define atomic_swap_if(address, old, value) __sync_bool_compare_and_swap(address, old, value)
 #define yield_core() sched_yield()
 #define release_openmp_threads() omp_pause_resource_all(omp_pause_soft)
 #ifdef __x86_64__

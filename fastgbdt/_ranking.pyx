@@ -11,6 +11,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t
 
 from fastgbdt._math cimport bounded_exp, log1p
+from fastgbdt._platform cimport useful_threads
 from fastgbdt._simd cimport LANES, choose, f64v, i64v, is_below, lane_bits, lane_max, running_sum, splat
 
 cdef enum:
@@ -48,7 +49,7 @@ cdef class Queries:
     def __init__(self, order, starts, gains, discounts, int n_threads):
         self.order, self.starts, self.gains, self.discounts = order, starts, gains, discounts
         self.n_queries = len(starts) - 1
-        self.n_threads = max(1, min(n_threads, len(order) // ROWS_PER_THREAD))
+        self.n_threads = useful_threads(len(order) // ROWS_PER_THREAD, n_threads)
         sizes = np.diff(starts)
         pairs = np.cumsum(sizes * np.minimum(sizes, len(discounts)))
         cuts = (np.flatnonzero(np.diff(pairs // PAIRS_PER_BATCH // self.n_threads)) + 1).tolist()

@@ -56,8 +56,8 @@ cdef class Rounder:
     cdef double n_global_rows
     cdef double[:, ::1] bounds  # for each output, the largest gradient and hessian that NARROW words hold
     cdef Scaling* guesses  # for each output, the last packing's and the last leaf sums'
-    cdef int64_t* partial
-    cdef Py_ssize_t partial_size
+    cdef int64_t* total  # of the last pass, followed by each thread's sums
+    cdef Py_ssize_t total_size
     cdef const double* weights
     cdef double weight_scale
     # The pass being made.

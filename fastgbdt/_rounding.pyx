@@ -193,8 +193,22 @@ cdef void visit_rows(Rounder rounder, Py_ssize_t start, Py_ssize_t stop, int64_t
         run.start += RUN
 
 
+cdef inline int64_t* sums_of(Rounder rounder, Py_ssize_t thread) noexcept nogil:
+    """A thread's own sums, which are zero between passes."""
+    return rounder.total + (1 + thread) * rounder.total_size
+
+
+cdef void fold_copies(void* rounder, Py_ssize_t owner, int _thread) noexcept nogil:
+    cdef int64_t* sums = sums_of(<Rounder>rounder, owner) + SURVEY
+    cdef Py_ssize_t copy, i, n_sums = 4 * (<Rounder>rounder).n_nodes
+    for copy in range(1, COPIES):
+        for i in range(n_sums):
+            sums[i] += sums[copy * n_sums + i]
+    memset(sums + n_sums, 0, (COPIES - 1) * n_sums * sizeof(int64_t))
+
+
 cdef void visit_block(void* rounder, Py_ssize_t block, int thread) noexcept nogil:
-    cdef int64_t* sums = (<Rounder>rounder).partial + thread * (<Rounder>rounder).partial_size
+    cdef int64_t* sums = sums_of(<Rounder>rounder, thread)
     visit_rows(<Rounder>rounder, block * BLOCK, min((block + 1) * BLOCK, (<Rounder>rounder).source.n), sums)
 
 
@@ -219,8 +233,8 @@ cdef class Rounder:
         self.memory = Memory()
         self.first_row, self.n_global_rows = team.reducer.locate(n_rows)
         self.guesses = <Scaling*>self.memory.zeros(2 * len(bounds), sizeof(Scaling))
-        self.partial_size = (SURVEY + 4 * max(most_nodes, COPIES * MOST_COPIED_NODES) + 31) // 16 * 16
-        self.partial = <int64_t*>self.memory.zeros(team.n_threads * self.partial_size, sizeof(int64_t))
+        self.total_size = (SURVEY + 4 * max(most_nodes, COPIES * MOST_COPIED_NODES) + 31) // 16 * 16
+        self.total = <int64_t*>self.memory.zeros((1 + team.n_threads) * self.total_size, sizeof(int64_t))
         if weights is not None:
             self.weights = <double*>self.memory.hold(weights)
             self.weight_scale = scale_to(50, team.reducer.total(weights))
@@ -231,10 +245,10 @@ cdef class Rounder:
         self.scaling = self.guesses + 2 * source.output
         if not self.converge(4):
             return False
-        if self.partial[SURVEY + 3]:
+        if self.total[SURVEY + 3]:
             packing.steps = NULL
         packing.scaling = self.scaling[0]
-        packing.sums = Sums(self.partial[SURVEY], self.partial[SURVEY + 1], self.partial[SURVEY + 2])
+        packing.sums = Sums(self.total[SURVEY], self.total[SURVEY + 1], self.total[SURVEY + 2])
         return True
 
     cdef bint sum_leaves(
@@ -244,7 +258,7 @@ cdef class Rounder:
 
         Counts are left as they are.
         """
-        cdef int64_t* sums = self.partial + SURVEY
+        cdef int64_t* sums = self.total + SURVEY
         cdef Py_ssize_t i, field
         self.source, self.packing, self.leaves, self.n_nodes = source, packing, leaves, n_nodes
         self.scaling = self.guesses + 2 * source.output + 1
@@ -272,9 +286,9 @@ cdef class Rounder:
         while not self.team.failed:
             used = scaling[0]
             self.make_pass(n_sums)
-            if not from_bits(self.partial[0]) + from_bits(self.partial[1]) < 1e290:
+            if not from_bits(self.total[0]) + from_bits(self.total[1]) < 1e290:
                 return False
-            scaling.largest = Scales(max(from_bits(self.partial[0]), 1e-290), max(from_bits(self.partial[1]), 1e-290))
+            scaling.largest = Scales(max(from_bits(self.total[0]), 1e-290), max(from_bits(self.total[1]), 1e-290))
             if self.packing.layout == NARROW and not self.leaves:
                 scaling.largest.gradient = steady_bound(&self.bounds[self.source.output, 0], scaling.largest.gradient)
                 scaling.largest.hessian = steady_bound(&self.bounds[self.source.output, 1], scaling.largest.hessian)
@@ -287,20 +301,20 @@ cdef class Rounder:
         return True
 
     cdef void make_pass(self, Py_ssize_t n_sums) noexcept nogil:
-        """Visit every row, and leave the survey and `n_sums` more, over all threads and shards, in `partial`."""
-        cdef int64_t* total = self.partial
+        """Visit every row, and leave the survey and `n_sums` more, over all threads and shards, in `total`."""
+        cdef int64_t* total = self.total
         cdef int64_t* own
-        cdef Py_ssize_t thread, i, size = SURVEY + n_sums * self.n_copies
-        for thread in range(self.team.n_threads):
-            memset(total + thread * self.partial_size, 0, size * sizeof(int64_t))
+        cdef Py_ssize_t thread, i, size = SURVEY + n_sums, n_threads = self.team.n_active
         self.team.run(visit_block, <void*>self, (self.source.n + BLOCK - 1) // BLOCK, ROW_CYCLES * self.source.n)
-        for thread in range(1, self.team.n_threads):
-            own = total + thread * self.partial_size
+        if self.n_copies > 1:
+            self.team.run(fold_copies, <void*>self, n_threads, n_threads * COPIES * n_sums)
+        memset(total, 0, size * sizeof(int64_t))
+        for thread in range(n_threads):
+            own = sums_of(self, thread)
             total[0], total[1] = max(total[0], own[0]), max(total[1], own[1])
             for i in range(2, size):
                 total[i] += own[i]
-        for i in range(size - n_sums - 1, SURVEY - 1, -1):
-            total[i] += total[i + n_sums]
+            memset(own, 0, size * sizeof(int64_t))
         self.team.take_largest(total, 2)
         self.team.add_integers(total + 2, SURVEY - 2 + n_sums)
 
@@ -308,8 +322,8 @@ cdef class Rounder:
         cdef Scales scales, largest = scaling.largest
         cdef double headroom = max(self.n_global_rows, 4096)
         if self.packing.layout != NARROW:
-            scales.gradient = min(scaling.coarse.gradient * scale_to(50, self.partial[2]), 1e300)
-            scales.hessian = min(scaling.coarse.hessian * scale_to(50, self.partial[3]), 1e300)
+            scales.gradient = min(scaling.coarse.gradient * scale_to(50, self.total[2]), 1e300)
+            scales.hessian = min(scaling.coarse.hessian * scale_to(50, self.total[3]), 1e300)
         elif self.leaves:  # no few rows dominate, so the largest bounds the sums well enough
             scales = Scales(scale_to(62, largest.gradient * headroom), scale_to(62, largest.hessian * headroom))
         else:

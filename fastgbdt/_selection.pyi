@@ -12,5 +12,6 @@ class Selection:
         n_labels: int,
         largest: float,
         n_global: int,
+        n_threads: int,
     ) -> None: ...
     def quantiles(self, shares: NDArray[np.float64], reducer: Reducer) -> NDArray[np.float64]: ...

@@ -4,12 +4,17 @@ Each pass spreads a leaf's remaining values over equal buckets, and keeps only t
 quantile. Shards exchange nothing but the buckets' weights and each leaf's range.
 """
 
+cimport cython
 import numpy as np
 
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 
+from fastgbdt._platform cimport useful_threads
+
 cdef enum:
+    ROWS_PER_STRETCH = 16384
     FEWEST_BUCKETS = 8
     MOST_BUCKETS = 256
 
@@ -23,6 +28,7 @@ cdef struct Leaf:
     double successor  # where the rank falls exactly between two values, the upper one
 
 
+@cython.final
 cdef class Selection:
     """`weights` are whole numbers that sum exactly, `largest` bounds |values|, and labels are in range."""
 
@@ -32,10 +38,13 @@ cdef class Selection:
     cdef Leaf[::1] leaves
     cdef object states
     cdef Py_ssize_t n_rows, n_buckets
+    cdef int n_threads
     cdef bint has_all_rows
 
-    def __init__(self, values, weights, labels, Py_ssize_t n_labels, double largest, Py_ssize_t n_global):
-        self.values, self.weights, self.labels = values, weights, labels
+    def __init__(
+        self, values, weights, labels, Py_ssize_t n_labels, double largest, Py_ssize_t n_global, int n_threads
+    ):
+        self.values, self.weights, self.labels, self.n_threads = values, weights, labels, n_threads
         self.n_rows, self.has_all_rows = len(values), True
         if len(labels) != self.n_rows or (weights is not None and len(weights) != self.n_rows):
             raise ValueError("Values, weights and labels must be of one length.")
@@ -52,8 +61,9 @@ cdef class Selection:
         cdef Py_ssize_t label
         cdef bint is_first = True
         while self.set_scales():
-            histogram = reducer.sum(self.count())
-            self.keep(self.choose(histogram, shares if is_first else None))
+            starts = self.stretches()
+            histogram = reducer.sum(self.count(starts))
+            self.keep(starts, self.choose(histogram, shares if is_first else None))
             is_first = False
             if reducer.n_shards > 1:
                 everyone = np.array(reducer.gather(self.states.copy()))
@@ -82,25 +92,40 @@ cdef class Selection:
             is_open |= width > 1e-300
         return is_open
 
-    cdef object count(self):
-        result = np.zeros(self.leaves.shape[0] * self.n_buckets)
-        cdef double[::1] sums = result
-        cdef const double* weights = &self.weights[0] if self.weights is not None and self.n_rows else NULL
-        cdef const double[::1] values = self.values
-        cdef const int32_t[::1] labels = self.labels
-        cdef int32_t[::1] rows = self.rows, cells = self.cells
+    cdef Py_ssize_t[::1] stretches(self):
+        """Where each thread's remaining rows start, then where the last end. Each has more rows than buckets."""
+        cdef Py_ssize_t n = self.n_rows // max(ROWS_PER_STRETCH, self.leaves.shape[0] * self.n_buckets)
+        n = max(1, min(n, self.n_threads))
+        return np.arange(n + 1) * self.n_rows // n
+
+    cdef object count(self, const Py_ssize_t[::1] starts):
+        cdef Py_ssize_t i, n = starts.shape[0] - 1
+        result = np.zeros((n, self.leaves.shape[0] * self.n_buckets))
+        cdef double[:, ::1] sums = result
+        for i in prange(n, nogil=True, num_threads=useful_threads(n, self.n_threads)):
+            self.count_stretch(starts[i], starts[i + 1], &sums[i, 0])
+        return result.sum(axis=0) if n > 1 else result[0]
+
+    cdef void count_stretch(self, Py_ssize_t start, Py_ssize_t stop, double* sums) noexcept nogil:
+        if start == stop:
+            return
+        cdef const double* weights = NULL
+        cdef const double* values = &self.values[0]
+        cdef const int32_t* labels = &self.labels[0]
+        cdef const int32_t* rows = &self.rows[0]
+        cdef int32_t* cells = &self.cells[0]
         cdef const Leaf* leaves = &self.leaves[0]
         cdef Py_ssize_t i, row, label, cell, n_buckets = self.n_buckets
         cdef bint has_all_rows = self.has_all_rows
-        with nogil:
-            for i in range(self.n_rows):
-                row = i if has_all_rows else rows[i]
-                label = labels[row]
-                cell = <Py_ssize_t>((values[row] - leaves[label].low) * leaves[label].scale)
-                cell = label * n_buckets + min(<size_t>cell, <size_t>n_buckets - 1)
-                cells[i] = <int32_t>cell
-                sums[cell] += weights[row] if weights != NULL else 1.0
-        return result
+        if self.weights is not None:
+            weights = &self.weights[0]
+        for i in range(start, stop):
+            row = i if has_all_rows else rows[i]
+            label = labels[row]
+            cell = <Py_ssize_t>((values[row] - leaves[label].low) * leaves[label].scale)
+            cell = label * n_buckets + min(<size_t>cell, <size_t>n_buckets - 1)
+            cells[i] = <int32_t>cell
+            sums[cell] += weights[row] if weights != NULL else 1.0
 
     cdef object choose(self, const double[::1] histogram, const double[::1] shares):
         """Decide each bucket's fate. Given `shares`, first turn them into ranks."""
@@ -131,28 +156,42 @@ cdef class Selection:
                         fates[cell] = FOLLOWS_TIE
         return result
 
-    cdef keep(self, const uint8_t[::1] fates):
+    cdef keep(self, const Py_ssize_t[::1] starts, const uint8_t[::1] fates):
         """Drop the rows outside the chosen buckets, and find the range of the others."""
-        cdef int32_t[::1] rows = self.rows, cells = self.cells
-        cdef Py_ssize_t i, row, cell, n_marked = 0, n_kept = 0
+        cdef Py_ssize_t i, n = starts.shape[0] - 1
+        cdef Py_ssize_t[::1] stops = np.empty(n, np.intp)
+        with nogil:
+            for i in prange(n, num_threads=useful_threads(n, self.n_threads)):
+                stops[i] = self.drop_rows(starts[i], starts[i + 1], &fates[0])
+            self.n_rows, self.has_all_rows = 0, False
+            for i in range(n):
+                self.keep_rows(starts[i], stops[i], &fates[0])
+
+    cdef Py_ssize_t drop_rows(self, Py_ssize_t start, Py_ssize_t stop, const uint8_t* fates) noexcept nogil:
+        """Close up the others of a stretch, and return their end."""
+        cdef int32_t* rows = &self.rows[0]
+        cdef int32_t* cells = &self.cells[0]
+        cdef Py_ssize_t i, row, cell, end = start
         cdef bint has_all_rows = self.has_all_rows
+        for i in range(start, stop):
+            row, cell = i if has_all_rows else rows[i], cells[i]
+            rows[end], cells[end] = <int32_t>row, <int32_t>cell
+            end += fates[cell] != DROP
+        return end
+
+    cdef void keep_rows(self, Py_ssize_t start, Py_ssize_t stop, const uint8_t* fates) noexcept nogil:
+        cdef Py_ssize_t i, row
         cdef Leaf* leaf
         cdef double value
-        with nogil:
-            for i in range(self.n_rows):
-                row, cell = i if has_all_rows else rows[i], cells[i]
-                rows[n_marked], cells[n_marked] = <int32_t>row, <int32_t>cell
-                n_marked += fates[cell] != DROP
-            for i in range(n_marked):
-                row = rows[i]
-                leaf, value = &self.leaves[self.labels[row]], self.values[row]
-                if fates[cells[i]] == KEEP:
-                    leaf.low, leaf.high = min(leaf.low, value), max(leaf.high, value)
-                    rows[n_kept] = <int32_t>row
-                    n_kept += 1
-                else:
-                    leaf.successor = min(leaf.successor, value)
-        self.n_rows, self.has_all_rows = n_kept, False
+        for i in range(start, stop):
+            row = self.rows[i]
+            leaf, value = &self.leaves[self.labels[row]], self.values[row]
+            if fates[self.cells[i]] == KEEP:
+                leaf.low, leaf.high = min(leaf.low, value), max(leaf.high, value)
+                self.rows[self.n_rows] = <int32_t>row
+                self.n_rows += 1
+            else:
+                leaf.successor = min(leaf.successor, value)
 
 
 LEAF = np.dtype([(name, np.float64) for name in ("low", "high", "scale", "rank", "successor")])

@@ -6,6 +6,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastgbdt._gradients cimport RUN, Gradients
+from fastgbdt._platform cimport useful_threads
 from fastgbdt._simd cimport add_pair, add_quad, bound_bits, from_bits, largest_bits, nearest, pair, quad
 
 cdef enum:
@@ -13,10 +14,6 @@ cdef enum:
     LOW_BITS = 31
     COPIES = 8  # of a few labels' sums, so that a run of one label need not take turns
     PADDING = 8  # labels between two threads' sums, so that they share no cache line
-
-
-cdef inline int useful_threads(Py_ssize_t n, int n_threads) noexcept nogil:
-    return <int>max(1, min(n_threads, n // BLOCK))
 
 
 cdef inline int count_copies(Py_ssize_t n, Py_ssize_t n_labels) noexcept nogil:
@@ -27,7 +24,7 @@ def largest_magnitude(const double[::1] values, int n_threads):
     """The largest absolute value: 0 if there is none, NaN if any is."""
     cdef Py_ssize_t block, n = values.shape[0], n_blocks = (n + BLOCK - 1) // BLOCK
     cdef int64_t[::1] largest = np.zeros(n_blocks + 1, np.int64)
-    for block in prange(n_blocks, nogil=True, num_threads=useful_threads(n, n_threads)):
+    for block in prange(n_blocks, nogil=True, num_threads=useful_threads(n // BLOCK, n_threads)):
         largest[block] = largest_bits(&values[block * BLOCK], min(BLOCK, n - block * BLOCK))
     return from_bits(largest_bits(<double*>&largest[0], n_blocks))
 
@@ -40,7 +37,7 @@ def fixed_sums(
     Every scaled value must lie within 2^31, and every label below `n_labels`. No `labels` means all zero.
     """
     cdef Py_ssize_t block, n = values.shape[0]
-    n_threads = useful_threads(n, n_threads)
+    n_threads = useful_threads(n // BLOCK, n_threads)
     cdef Py_ssize_t n_copies = count_copies(n, n_labels) if labels is not None else 1
     result = np.zeros((n_threads, n_copies * n_labels + PADDING, 2), np.int64)
     cdef int64_t[:, :, ::1] sums = result
@@ -64,7 +61,7 @@ def derivative_sums(
     The sums mean nothing unless the scaled bounds lie within 2^31.
     """
     cdef Py_ssize_t run, n = source.n_rows
-    n_threads = useful_threads(4 * n, n_threads)
+    n_threads = useful_threads(4 * n // BLOCK, n_threads)
     cdef int n_copies = count_copies(n, n_labels)
     result = np.zeros((n_threads, n_copies * n_labels + PADDING, 4), np.int64)
     cdef int64_t[:, :, ::1] sums = result
@@ -83,7 +80,7 @@ def take(const double[::1] values, const int32_t[::1] labels, int n_threads):
     cdef Py_ssize_t i, n = labels.shape[0]
     result = np.empty(n)
     cdef double[::1] taken = result
-    for i in prange(n, nogil=True, num_threads=useful_threads(n, n_threads), schedule="static"):
+    for i in prange(n, nogil=True, num_threads=useful_threads(n // BLOCK, n_threads), schedule="static"):
         taken[i] = values[labels[i]]
     return result
 

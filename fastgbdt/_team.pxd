@@ -10,6 +10,12 @@ cdef struct Counter:
     int64_t padding[15]  # to 128 bytes, so that no two counters share a cache line
 
 
+cdef struct Board:
+    int64_t job  # its number, above its count of tasks
+    Task task
+    void* context
+
+
 cdef class Team:
     cdef readonly int n_threads, n_active
     cdef int n_rests
@@ -19,18 +25,18 @@ cdef class Team:
     cdef bint failed
     cdef object failure
     cdef Memory memory
-    cdef Counter* queues
-    cdef Counter* jobs_posted
-    cdef Counter* tasks_done
-    cdef Task task
-    cdef void* context
+    cdef Board* board
+    cdef Counter* claims  # for each thread's share: the number of a job, above how many of its tasks are taken
+    cdef Counter* tasks_done  # by each thread, in this region
+    cdef Counter* tasks_posted
 
     cdef int host(self, Task body, void* context) except -1
     cdef void lead(self, Task body, void* context) noexcept nogil
     cdef void adapt(self, double seconds) noexcept
     cdef void run(self, Task task, void* context, Py_ssize_t n_tasks, double work) noexcept nogil
     cdef void serve(self, int thread) noexcept nogil
-    cdef void take_tasks(self, int thread) noexcept nogil
+    cdef void take_tasks(self, int64_t job, int first, int last, int thread) noexcept nogil
+    cdef bint is_done(self) noexcept nogil
     cdef void add_integers(self, int64_t* values, Py_ssize_t n) noexcept nogil
     cdef void add_doubles(self, double* values, Py_ssize_t n) noexcept nogil
     cdef void take_largest(self, int64_t* values, Py_ssize_t n) noexcept nogil

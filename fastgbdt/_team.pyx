@@ -3,6 +3,9 @@
 A tree takes about a hundred parallel steps, some only microseconds long. They all run inside one OpenMP
 region, where thread 0 posts tasks and any thread claims them. A step then ends when its tasks do, without
 waiting at a barrier for a thread that the operating system has put aside.
+
+Each thread has the same share of every job, whose data its cache then still holds. It turns to the others'
+shares only if the job drags on, so in a short step no two threads write to one cache line.
 """
 
 import numpy as np
@@ -12,13 +15,15 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cython.parallel cimport parallel, threadid
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 from openmp cimport omp_get_wtime
 
 from fastgbdt._memory cimport Memory
-from fastgbdt._platform cimport atomic_add, atomic_read, atomic_write, spin_pause, yield_core
+from fastgbdt._platform cimport atomic_read, atomic_swap_if, atomic_write, spin_pause, yield_core
 
 cdef enum:
     DISMISSED = -1
+    SPINS_BEFORE_HELPING = 32
     SPINS_BEFORE_YIELDING = 1000
     LEAST_SHARED_WORK = 4000  # cycles; posting a job costs about a tenth of this
 
@@ -34,9 +39,16 @@ cdef inline void idle(int* spins) noexcept nogil:
         yield_core()
 
 
-cdef inline bint is_open(int64_t queue) noexcept nogil:
-    # A queue holds its end above its next task, so that one atomic addition claims a task or finds none.
-    return queue & 0xFFFFFFFFLL < queue >> 32
+cdef inline int64_t claim(int64_t* claims, int64_t job, int64_t share) noexcept nogil:
+    """The place of a task in a share, or -1 if none is left. A thread that wakes late may ask of an old job."""
+    cdef int64_t seen, taken, fresh = job >> 32 << 32
+    while True:
+        seen = atomic_read(claims)
+        taken = max(seen - fresh, 0)
+        if taken >= share:
+            return -1
+        if atomic_swap_if(claims, seen, fresh + taken + 1):
+            return taken
 
 
 cdef class Team:
@@ -45,15 +57,16 @@ cdef class Team:
         self.reducer = reducer
         self.has_peers = reducer.n_shards > 1
         self.memory = Memory()
-        self.queues = <Counter*>self.memory.zeros(n_threads + 2, sizeof(Counter))
-        self.jobs_posted = self.queues + n_threads
-        self.tasks_done = self.queues + n_threads + 1
+        self.board = <Board*>self.memory.zeros(1, sizeof(Counter))
+        self.claims = <Counter*>self.memory.zeros(2 * n_threads + 1, sizeof(Counter))
+        self.tasks_done, self.tasks_posted = self.claims + n_threads, self.claims + 2 * n_threads
 
     cdef int host(self, Task body, void* context) except -1:
         """Call `body` without the GIL, with the other threads standing by. Raise what went wrong in it."""
         cdef double started = omp_get_wtime()
         self.failed = False
-        self.jobs_posted.value = 0
+        self.board.job = 0
+        memset(self.claims, 0, (2 * self.n_threads + 1) * sizeof(Counter))
         with nogil:
             if self.n_active == 1:
                 self.lead(body, context)
@@ -72,7 +85,7 @@ cdef class Team:
     cdef void lead(self, Task body, void* context) noexcept nogil:
         cdef double started = omp_get_wtime()
         body(context, 0, 0)
-        atomic_write(&self.jobs_posted.value, DISMISSED)
+        atomic_write(&self.board.job, DISMISSED)
         self.seconds_working += omp_get_wtime() - started
 
     cdef void adapt(self, double seconds) noexcept:
@@ -95,49 +108,56 @@ cdef class Team:
 
     cdef void run(self, Task task, void* context, Py_ssize_t n_tasks, double work) noexcept nogil:
         """Run tasks 0 to `n_tasks` - 1, which take about `work` cycles in all. Only a body calls this."""
-        cdef int64_t index, thread, n_threads = self.n_active
+        cdef int64_t index, job
         cdef int spins = 0
-        if n_threads == 1 or n_tasks == 1 or work < LEAST_SHARED_WORK:
+        if self.n_active == 1 or n_tasks == 1 or work < LEAST_SHARED_WORK:
             for index in range(n_tasks):
                 task(context, index, 0)
             return
-        self.task, self.context = task, context
-        atomic_write(&self.tasks_done.value, 0)
-        # Each thread starts on the same share of every job, whose data its cache then still holds.
-        for thread in range(n_threads):
-            atomic_write(
-                &self.queues[thread].value,
-                (n_tasks * (thread + 1) // n_threads) << 32 | n_tasks * thread // n_threads,
-            )
-        atomic_add(&self.jobs_posted.value, 1)
-        self.take_tasks(0)
-        while atomic_read(&self.tasks_done.value) < n_tasks:
+        job = ((self.board.job >> 32) + 1) << 32 | n_tasks
+        self.board.task, self.board.context = task, context
+        atomic_write(&self.board.job, job)
+        self.tasks_posted.value += n_tasks
+        self.take_tasks(job, 0, 1, 0)
+        while not self.is_done():
+            if spins == SPINS_BEFORE_HELPING:
+                self.take_tasks(job, 1, self.n_active, 0)
             idle(&spins)
 
     cdef void serve(self, int thread) noexcept nogil:
-        cdef int64_t posted, seen = 0
+        cdef int64_t job, seen = 0
         cdef int spins = 0
         while True:
-            posted = atomic_read(&self.jobs_posted.value)
-            if posted == DISMISSED:
+            job = atomic_read(&self.board.job)
+            if job == DISMISSED:
                 return
-            if posted == seen:
-                idle(&spins)
-            else:
-                seen, spins = posted, 0
-                self.take_tasks(thread)
+            if job != seen:
+                seen, spins = job, 0
+                self.take_tasks(job, thread, thread + 1, thread)
+                continue
+            if spins == SPINS_BEFORE_HELPING and job & 0xFFFFFFFFLL > self.n_active:
+                self.take_tasks(job, thread + 1, thread + self.n_active, thread)
+            idle(&spins)
 
-    cdef void take_tasks(self, int thread) noexcept nogil:
-        cdef int64_t* queue
-        cdef int64_t claim
-        cdef int step
-        for step in range(self.n_active):
-            queue = &self.queues[(thread + step) % self.n_active].value
-            while is_open(atomic_read(queue)):
-                claim = atomic_add(queue, 1)
-                if is_open(claim):
-                    self.task(self.context, claim & 0xFFFFFFFFLL, thread)
-                    atomic_add(&self.tasks_done.value, 1)
+    cdef void take_tasks(self, int64_t job, int first, int last, int thread) noexcept nogil:
+        """Run what is left of the shares from `first` up to `last`, going round."""
+        cdef int64_t step, owner, start, stop, place, n_done = 0, n_tasks = job & 0xFFFFFFFFLL, n = self.n_active
+        for step in range(first, last):
+            owner = step % n
+            start, stop = (n_tasks * owner + n - 1) // n, (n_tasks * (owner + 1) + n - 1) // n
+            place = claim(&self.claims[owner].value, job, stop - start)
+            while place >= 0:
+                self.board.task(self.board.context, start + place, thread)
+                n_done += 1
+                place = claim(&self.claims[owner].value, job, stop - start)
+        if n_done:
+            atomic_write(&self.tasks_done[thread].value, self.tasks_done[thread].value + n_done)
+
+    cdef bint is_done(self) noexcept nogil:
+        cdef int64_t thread, n_done = 0
+        for thread in range(self.n_active):
+            n_done += atomic_read(&self.tasks_done[thread].value)
+        return n_done == self.tasks_posted.value
 
     cdef void add_integers(self, int64_t* values, Py_ssize_t n) noexcept nogil:
         if self.has_peers:

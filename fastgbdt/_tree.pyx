@@ -6,9 +6,10 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t
 
 from fastgbdt._memory cimport Memory
+from fastgbdt._platform cimport useful_threads
 
 cdef enum:
-    BLOCK = 16384
+    ROWS_PER_THREAD = 16384
 
 FEATURE = np.dtype(
     [("first_cell", "i8"), ("n_cells", "i4"), ("n_bins", "i4"), ("zero_bin", "i4"), ("is_categorical", "i4")]
@@ -31,8 +32,6 @@ cdef Node* nodes_of(tree) except NULL:
 
 def add_leaf_values(double[::1] scores, const int32_t[::1] leaves, const double[::1] values, int n_threads):
     """scores += values[leaves]"""
-    cdef Py_ssize_t block, row, n = scores.shape[0]
-    n_threads = <int>max(1, min(n_threads, n // BLOCK))
-    for block in prange((n + BLOCK - 1) // BLOCK, nogil=True, num_threads=n_threads, schedule="static"):
-        for row in range(block * BLOCK, min(n, (block + 1) * BLOCK)):
-            scores[row] += values[leaves[row]]
+    cdef Py_ssize_t row, n = scores.shape[0]
+    for row in prange(n, nogil=True, num_threads=useful_threads(n // ROWS_PER_THREAD, n_threads), schedule="static"):
+        scores[row] += values[leaves[row]]

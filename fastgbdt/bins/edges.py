@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _binner, _random
+from fastgbdt._cpu import map_in_threads
 from fastgbdt.aliases import Floats
 from fastgbdt.bins.sources import (
     Indices,
@@ -20,7 +21,6 @@ from fastgbdt.bins.sources import (
 )
 from fastgbdt.data.schema import Schema
 from fastgbdt.parallel.reducer import Reducer
-from fastgbdt.parallel.threads import map_in_threads
 
 SAMPLE_ROWS = 200_000
 MOST_CATEGORIES_IN_SET = 255  # that a split has room for

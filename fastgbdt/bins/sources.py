@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from fastgbdt import _binner, _census
 from fastgbdt._columns import Columns
+from fastgbdt._cpu import map_in_threads
 from fastgbdt.aliases import Floats
 from fastgbdt.data.sparse import as_scipy
 from fastgbdt.data.table import SparseMatrix, Table
-from fastgbdt.parallel.threads import map_in_threads
 
 Indices = NDArray[np.int32]
 Masses = NDArray[np.int64]
@@ -29,6 +29,14 @@ class Tally(NamedTuple):
 
     values: Floats
     masses: Masses
+
+
+class Entries(NamedTuple):
+    """The stored entries of sparse features."""
+
+    starts: NDArray[np.int64]
+    rows: Indices
+    bins: NDArray[np.uint16]
 
 
 def tally(
@@ -82,7 +90,7 @@ class DenseSource:
         return Columns(self.table.values)
 
     def threads_for(self, n_values: int) -> int:
-        return max(1, min(self.n_threads, n_values // VALUES_PER_THREAD))
+        return self.n_threads if n_values >= 2 * VALUES_PER_THREAD else 1
 
     def tallies(self, features: Indices, sample: Indices, weights: Masses | None) -> list[Tally]:
         """Tally each feature in the rows at positions ``sample``, which have the given weights."""
@@ -163,8 +171,9 @@ class StreamedSource(DenseSource):
 class SparseSource:
     sampled_values = 4 * SAMPLED_VALUES_PER_THREAD
 
-    def __init__(self, table: Table, rows: Indices | None) -> None:
+    def __init__(self, table: Table, rows: Indices | None, n_threads: int) -> None:
         assert isinstance(table.values, SparseMatrix)
+        self.n_threads = n_threads
         matrix = as_scipy(table.values, (table.n_rows, table.n_features), table.values.data.dtype)
         self.matrix = (matrix if rows is None else matrix.tocsr()[rows]).tocsc()
         self.n_rows: int = self.matrix.shape[0]
@@ -198,19 +207,25 @@ class SparseSource:
 
         return [of_feature(feature) for feature in features.tolist()]
 
-    def entry_bins(
-        self, feature: int, edges: Floats, edge_starts: Masses
-    ) -> tuple[Indices, NDArray[np.intp]]:
-        """The rows and bins of a feature's stored entries."""
-        rows, values = self.entries(feature)
-        # NaN sorts after the last edge, which is infinity, and so lands in the missing bin.
-        return rows, edges[edge_starts[feature] : edge_starts[feature + 1]].searchsorted(values)
+    def bin_entries(self, is_wanted: NDArray[np.bool_], edges: Floats, edge_starts: Masses) -> Entries:
+        """The stored entries of some features."""
+        matrix, starts = self.matrix, starts_of(self.stored * is_wanted)
+        n_threads = self.n_threads if starts[-1] >= 2 * VALUES_PER_THREAD else 1
+        firsts = matrix.indptr[:-1].astype(np.int64)
+        bins = _binner.bin_entries(
+            Columns(matrix.data[:, None]), firsts, starts, edges, edge_starts, n_threads
+        )
+        rows = matrix.indices[np.repeat(is_wanted, self.stored)]
+        return Entries(starts, rows.astype(np.int32, copy=False), bins)
 
     def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
+        is_wanted = np.zeros(len(self.stored), bool)
+        is_wanted[features] = True
+        starts, rows, bins = self.bin_entries(is_wanted, edges, edge_starts)
         for feature, column in zip(features.tolist(), out, strict=True):
+            run = slice(starts[feature], starts[feature + 1])
             column[:] = edges[edge_starts[feature] : edge_starts[feature + 1]].searchsorted(0.0)
-            rows, bins = self.entry_bins(feature, edges, edge_starts)
-            column[rows] = bins
+            column[rows[run]] = bins[run]
 
 
 RowSource = DenseSource | SparseSource
@@ -219,5 +234,5 @@ RowSource = DenseSource | SparseSource
 def open_rows(table: Table, rows: Indices | None, n_threads: int) -> RowSource:
     """The given ``rows`` of a table, or with None, all of them."""
     if isinstance(table.values, SparseMatrix):
-        return SparseSource(table, rows)
+        return SparseSource(table, rows, n_threads)
     return (StreamedSource if table.is_streamed else DenseSource)(table, rows, n_threads)

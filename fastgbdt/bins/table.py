@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastgbdt import _storage
 from fastgbdt._tree import FEATURE
 from fastgbdt.bins.edges import Binning
-from fastgbdt.bins.sources import Indices, RowSource, SparseSource, starts_of
+from fastgbdt.bins.sources import Entries, Indices, RowSource, SparseSource, starts_of
 from fastgbdt.data.space import Space
 
 NONE = -1
@@ -18,14 +18,6 @@ CELL_MULTIPLE = 8  # the widest vector, so that histograms have one layout on ev
 ROWS_PER_CODE = 64
 OPEN_BUNDLES = 3
 MOST_MEMBERS = 256  # constant and repeated columns add no codes, and could join for ever
-
-
-class Entries(NamedTuple):
-    """The stored entries of sparse features."""
-
-    starts: NDArray[np.int64]
-    rows: Indices
-    bins: NDArray[np.uint16]
 
 
 class Bundle(NamedTuple):
@@ -123,11 +115,6 @@ def _bundle_columns(
 
 
 def _sparse_entries(source: RowSource, binning: Binning) -> Entries:
-    is_sparse = binning.may_split & ~source.is_dense
-    starts = starts_of(source.stored * is_sparse)
-    entries = Entries(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.uint16))
-    for feature in np.flatnonzero(is_sparse).tolist():
-        assert isinstance(source, SparseSource)
-        run = slice(starts[feature], starts[feature + 1])
-        entries.rows[run], entries.bins[run] = source.entry_bins(feature, binning.edges, binning.edge_starts)
-    return entries
+    if isinstance(source, SparseSource):
+        return source.bin_entries(binning.may_split & ~source.is_dense, binning.edges, binning.edge_starts)
+    return Entries(np.zeros(len(source.stored) + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.uint16))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt import _storage
+from fastgbdt._cpu import map_in_threads
 from fastgbdt._histogram import BYTE_COLUMN_CELLS, TILE_BYTES
 from fastgbdt.bins.sources import Indices, starts_of
 from fastgbdt.bins.table import NONE, BinnedTable, round_up_cells
@@ -21,6 +22,7 @@ PART_ROWS = 16384  # the fewest in a part, where a thread has several
 # Costs, in additions to a cell.
 ROW_COST = 4
 MERGE_COST = 1
+CROWDED_MERGE_COST = 3  # among more than two threads, as measured on a server with 16
 
 
 class Strip(NamedTuple):
@@ -41,7 +43,9 @@ class Tiling:
     terms: tuple[Indices, NDArray[np.uint8], NDArray[np.uint8]]
     tiles: list[Strip]
     strips: list[Strip]  # the tiles, cut so that threads can share them
-    divisions: NDArray[np.int64]  # pairs (rows, parts): from that many rows on, a node is built in parts
+    divisions: NDArray[
+        np.int64
+    ]  # (rows, parts, bands): from that many rows on, a node is built in such pieces
     codes_per_row: float
 
 
@@ -74,7 +78,7 @@ def tile_table(binned: BinnedTable, segment_size: int, n_threads: int) -> Tiling
         _terms(binned, members),
         dense_tiles + sparse_tiles,
         _interleave(strips, sparse_tiles, n_threads),
-        np.array(divisions, np.int64).reshape(-1, 2),
+        np.array(divisions, np.int64).reshape(-1, 3),
         n_dense + len(binned.entries.rows) / max(binned.n_rows, 1),
     )
 
@@ -133,27 +137,36 @@ def _sparse_tiles(
     n_wanted = min(
         own["n_cells"].sum() // SPARSE_TILE_CELLS, starts[-1] // (LEAST_SPARSE_ENTRIES * binned.n_rows + 1)
     )
-    tiles = []
-    for start, stop in _even_runs(len(features), n_threads * (1 + int(n_wanted) // n_threads)):
+
+    def make_tile(bounds: tuple[int, int]) -> Strip:
+        start, stop = bounds
         own["first_cell"][start:stop] = starts_of(own["n_cells"][start:stop])[:-1]
         run = slice(starts[start], starts[stop])
-        cells = np.repeat(own["first_cell"][start:stop], own["crowd"][start:stop]) + entry_bins[run]
+        cells = np.repeat(own["first_cell"][start:stop], own["crowd"][start:stop])
+        cells += entry_bins[run]
         run_starts = (starts[start : stop + 1] - run.start).astype(
             np.int32 if len(cells) < 2**31 else np.int64
         )
         by_row = csc_array((cells, entry_rows[run], run_starts), shape=(binned.n_rows, stop - start)).tocsr()
-        tiles.append(
-            Strip(by_row.data, by_row.indptr.astype(np.int64), 0, first_column + start, stop - start)
-        )
-    return tiles
+        return Strip(by_row.data, by_row.indptr.astype(np.int64), 0, first_column + start, stop - start)
+
+    runs = _even_runs(len(features), n_threads * (1 + int(n_wanted) // n_threads))
+    return map_in_threads(make_tile, runs, n_threads)
 
 
-def _divisions(columns: NDArray[Any], tiles: list[Strip], n_cuts: int) -> list[tuple[int, int]]:
-    """Strips each pay a row's fixed cost, and threads that take parts pay to merge their cells."""
-    merge_cost = MERGE_COST * int(columns["n_cells"].sum())
-    fewest = int(merge_cost * n_cuts / (ROW_COST * len(tiles) * (n_cuts - 1))) if n_cuts > 1 else 0
-    finer = [(max(fewest, PART_ROWS * n_parts), n_parts) for n_parts in (2 * n_cuts, 4 * n_cuts, 8 * n_cuts)]
-    return [(fewest, n_cuts), *finer] if n_cuts > 1 else finer
+def _divisions(columns: NDArray[Any], tiles: list[Strip], n_cuts: int) -> list[tuple[int, int, int]]:
+    """Cut each tile into parts of its rows and bands of its columns, with more parts as nodes grow.
+
+    Every band pays a row's fixed cost, and every part pays to merge its cells, unless it is the only one.
+    """
+    merge_cost = (MERGE_COST if n_cuts <= 2 else CROWDED_MERGE_COST) * int(columns["n_cells"].sum())
+    rows_a_merge = merge_cost / (ROW_COST * len(tiles))
+    choices = [n_parts for n_parts in range(1, n_cuts + 1) if n_cuts % n_parts == 0]
+    fewest, divisions = 0, []
+    for fewer, more in itertools.pairwise(choices):
+        fewest = int(rows_a_merge * (more - fewer * (fewer > 1)) / (n_cuts // fewer - n_cuts // more))
+        divisions.append((fewest, more, n_cuts // more))
+    return divisions + [(max(fewest, PART_ROWS * n), n, 1) for n in (2 * n_cuts, 4 * n_cuts, 8 * n_cuts)]
 
 
 def _terms(binned: BinnedTable, members: Indices) -> tuple[Indices, NDArray[np.uint8], NDArray[np.uint8]]:

@@ -31,7 +31,8 @@ class Sampler:
         self.first_row, n_global_rows = self.team.reducer.locate(n_rows)
         self.weights = shard.loss.weights
         self.gradients, self.hessians = np.empty((2, 1, n_rows))
-        self.buffers = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int32)
+        self.rows = np.empty(n_rows, np.int32)
+        self.room = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.int32)
         self.pilot = draw_positions(
             self.first_row, n_rows, PILOT_ROWS / n_global_rows, settings.key(Purpose.PILOT)
         )
@@ -43,21 +44,20 @@ class Sampler:
         gradients, hessians = self.gradients[0], self.hessians[0] if source.has_hessians else self.weights
         key = self.settings.key(Purpose.SAMPLING, round_index, output)
         floor, slope = self._chances(gradients)
+        out = self.gradients[0], self.hessians[0], self.rows
         n_kept = _sampler.draw_rows(
-            gradients, hessians, floor, slope, key, self.first_row, self.buffers, self.team.n_active
+            gradients, hessians, floor, slope, key, self.first_row, self.room, out, self.team.n_active
         )
-        kept = StoredGradients(self.buffers[0][None, :n_kept], self.buffers[1][None, :n_kept])
-        return Sample(kept, self.buffers[2][:n_kept])
+        return Sample(
+            StoredGradients(self.gradients[:, :n_kept], self.hessians[:, :n_kept]), self.rows[:n_kept]
+        )
 
     def _chances(self, gradients: Floats) -> tuple[float, float]:
         """Floor and slope at which min(1, floor + slope |gradient|) averages ``subsample`` on the pilot."""
         share = self.settings.subsample
         if self.settings.sampling == "uniform":
             return share, 0.0
-        sizes = np.sort(np.abs(self.team.reducer.concatenate(gradients[self.pilot])))
-        floor, n = EVEN_PART * share, len(sizes)
-        # Taking all but the k smallest as certain gives a slope that is at most the true one.
-        k, sums = np.arange(1, n + 1), np.cumsum(sizes)
-        is_usable = sums > 1e-290
-        slope = ((share * n - (n - k) - floor * k)[is_usable] / sums[is_usable]).max(initial=0.0)
-        return (floor, float(slope)) if slope > 0 else (share, 0.0)
+        sizes = np.sort(np.abs(self.team.reducer.concatenate(gradients.take(self.pilot))))
+        floor = EVEN_PART * share
+        slope = _sampler.find_slope(sizes, floor, share)
+        return (floor, slope) if slope > 0 else (share, 0.0)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt._cpu import map_in_threads
 from fastgbdt.data import sparse
 from fastgbdt.data.arrays import native, plain_numbers, read_array
 from fastgbdt.data.cells import Cells
 from fastgbdt.data.table import SparseMatrix, Table, is_stored
-from fastgbdt.parallel.threads import map_in_threads
 
 type Name = str | int
 

@@ -155,5 +155,7 @@ class _BoundQuantile(BoundFormula):
             # Whole numbers below 2^53 add exactly. Scaling by a power of two keeps whole weights' ties.
             totals = np.maximum(self.totals(weights, labels, len(shares)), 2.0**-30 * self.largest(weights))
             weights = np.ceil(np.ldexp(weights, (51 - np.frexp(totals)[1]).take(labels)))
-        selection = _selection.Selection(values, weights, labels, len(shares), largest, self.n_all_rows)
+        selection = _selection.Selection(
+            values, weights, labels, len(shares), largest, self.n_all_rows, self.n_threads
+        )
         return selection.quantiles(shares, self.reducer)

@@ -7,13 +7,11 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterable
 
 from fastgbdt import _cpu
 
 if sys.platform == "linux":
     import resource
-
 
 _USUAL_STACK = 8 << 20  # bytes
 _OMP_PAUSE_SOFT = 1
@@ -94,19 +92,3 @@ def _fit_in_memory(n_threads: int) -> int:
     except OSError:
         return 1
     return _cpu.start_threads(n_threads)
-
-
-def map_in_threads[Item, Result](
-    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
-) -> list[Result]:
-    """For work that releases the GIL."""
-    if n_threads == 1:
-        return list(map(work, items))
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(n_threads) as pool:
-        try:
-            results = pool.map(work, items)
-        except RuntimeError as error:  # what `work` raises comes later, with the results
-            raise MemoryError("There is no room for another thread. Lower n_jobs.") from error
-        return list(results)

@@ -12,12 +12,14 @@ from fitting import as_classes, fingerprint, fit, fit_in_shards, mixed_table
 
 from fastgbdt import _dispatch
 from fastgbdt.bins import edges
+from fastgbdt.losses.regression import QuantileLoss
 
 CASES = {
     "squared error": {},
     "binary": {"n_classes": 2},
     "multiclass": {"n_classes": 3, "max_depth": 4},
     "weighted": {"weighted": True, "l2_regularization": 1.0, "l1_regularization": 0.5},
+    "quantile": {"loss": QuantileLoss([0.2, 0.5]), "weighted": True},
     "sampled": {"n_classes": 2, "subsample": 0.3, "max_features": 0.6, "seed": 5},
     "drawn thresholds": {"max_thresholds": 5, "monotonic_cst": [0] * 5 + [1] + [0] * 9},
     "categories": {"categorical_features": [7], "step": "line_search", "ccp_alpha": 1e-3},
@@ -46,7 +48,7 @@ def digest_of_all_cases():
 @pytest.mark.parametrize("name", CASES)
 def test_threads(name):
     X, y, options = case(name)
-    assert len({fingerprint(fit(X, y, n_threads=n, **options)) for n in (1, 2, 3, 8)}) == 1
+    assert len({fingerprint(fit(X, y, n_threads=n, **options)) for n in (1, 2, 3, 8, 12)}) == 1
 
 
 @pytest.mark.parametrize("name", CASES)
