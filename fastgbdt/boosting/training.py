@@ -90,7 +90,7 @@ class Training:
         return self._grower.least_hessian
 
     def run(self, callbacks: Sequence[Callback] = ()) -> Model:
-        """Boost until there are ``max_iter`` rounds, or a callback on any shard asks to stop."""
+        """Boost, once only, to ``max_iter`` rounds or until a callback on any shard asks to stop."""
         try:
             wishes = [callback.on_start(self) for callback in callbacks]
             with watching_descent(self.shard, self.settings):
@@ -100,6 +100,7 @@ class Training:
         finally:
             for callback in callbacks:
                 callback.on_end(self)
+        del self._grower.grower  # its memory is room for the model
         return self.model()
 
     def _boost_once(self) -> None:
