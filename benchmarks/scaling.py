@@ -11,6 +11,7 @@ from benchmarks.engines import ENGINES, PRODUCT, Setting
 from benchmarks.serial import serial
 
 SIZES = [(500, 20), (5_000, 20), (50_000, 30), (1_000_000, 30)]
+SLOW_SHAPES = {"very_tall", "fashion_mnist"}
 CROWD = 8  # threads
 BASE_JOB = {"rows": 100_000, "features": 30, "rounds": 100}
 # The shape, its fastest peer, and the sampled fit that is timed against that peer's plain one.
@@ -61,6 +62,20 @@ def threads(options):
     harness.print_table(header, rows)
 
 
+def cores(options):
+    """Each shape on one thread, and on twice as many up to ``--threads``. The counts take turns."""
+    counts = sorted({*(2**i for i in range(options.threads.bit_length())), options.threads})
+    rows = []
+    for name, shape in datasets.SHAPES.items():
+        if name in SLOW_SHAPES or (options.data is None and shape.size is None):
+            continue
+        data, settings = datasets.load(name, options.data), [Setting(n, leaves=shape.leaves) for n in counts]
+        runs = [[fit_seconds(data, setting, 1) for setting in settings] for _ in range(options.repeats)]
+        one, *more = map(min, zip(*runs, strict=True))
+        rows.append([name, harness.format_seconds(one), *(f"{one / seconds:.1f}x" for seconds in more)])
+    harness.print_table(["Shape", "One thread", *map(str, counts[1:])], rows)
+
+
 def growth(options):
     def cost(rows, features, rounds):
         data, setting = (
@@ -98,7 +113,7 @@ def accuracy(options):
     harness.print_table(["Shape", "subsample", "Rate", "Rounds", "Peer", "fastgbdt", "Speed-up"], rows)
 
 
-TOPICS = {topic.__name__: topic for topic in (threads, serial, growth, accuracy)}
+TOPICS = {topic.__name__: topic for topic in (threads, cores, serial, growth, accuracy)}
 
 
 def main():
