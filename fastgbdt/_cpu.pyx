@@ -1,5 +1,7 @@
 """What the processor and the OpenMP runtime offer."""
 
+from contextvars import copy_context
+
 from cython.parallel cimport prange
 from openmp cimport omp_get_max_threads, omp_get_num_procs
 
@@ -35,23 +37,24 @@ def release_threads():
 
 
 def map_in_threads(work, items, int n_threads):
-    """For `work` that releases the GIL. As in a loop, the error raised is that of the earliest item."""
+    """For `work` that releases the GIL. As in a loop, it sees the caller's context, and the earliest error wins."""
     if n_threads == 1:
         return list(map(work, items))
     cdef list results = list(items)
     cdef dict errors = {}
+    context = copy_context()
     cdef Py_ssize_t i, n = len(results)
     for i in prange(n, nogil=True, num_threads=n_threads, schedule="dynamic"):
         with gil:
-            work_on(work, results, i, errors)
+            work_on(context, work, results, i, errors)
     if errors:
         raise errors[min(errors)]
     return results
 
 
-cdef void work_on(work, list items, Py_ssize_t i, dict errors) noexcept:
+cdef void work_on(context, work, list items, Py_ssize_t i, dict errors) noexcept:
     try:
         if not errors or i < min(errors):
-            items[i] = work(items[i])
+            items[i] = context.copy().run(work, items[i])
     except BaseException as error:
         errors[i] = error

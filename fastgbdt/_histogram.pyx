@@ -249,8 +249,9 @@ cdef class HistogramBuilder:
         cdef Py_ssize_t block_size = MOST_ROWS_IN_CELL - may_overflow * (HEAVY - 1)
         cdef Py_ssize_t i, n, taken, n_segments, segment = 0
         cdef int crowd
+        # Only parts add to earlier loads. Without them, a thread's tiles take turns in one tally.
         for i in range(strip.n_columns if may_overflow or self.n_parts else 0):
-            loads[i] = Load(rows_loaded(self, loads + i), self.n_builds)
+            loads[i] = Load(rows_loaded(self, loads + i) if self.n_parts else 0, self.n_builds)
         while n_rows:
             # The segments' lists are joined, so that prefetching runs on from one to the next.
             n, n_segments = 0, 0

@@ -43,9 +43,8 @@ class Tiling:
     terms: tuple[Indices, NDArray[np.uint8], NDArray[np.uint8]]
     tiles: list[Strip]
     strips: list[Strip]  # the tiles, cut so that threads can share them
-    divisions: NDArray[
-        np.int64
-    ]  # (rows, parts, bands): from that many rows on, a node is built in such pieces
+    # Triples (rows, parts, bands): from that many rows on, a node is built in such pieces.
+    divisions: NDArray[np.int64]
     codes_per_row: float
 
 

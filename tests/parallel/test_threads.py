@@ -14,9 +14,11 @@ def test_mapping_keeps_the_order(n_threads):
     assert _cpu.map_in_threads(str, [], n_threads) == []
 
 
-def test_mapping_works_on_several_items_at_once():
+def test_mapping_works_on_several_items_at_once_in_the_callers_context():
     meeting = threading.Barrier(3, timeout=60)
-    assert sorted(_cpu.map_in_threads(lambda _: meeting.wait(), range(3), 3)) == [0, 1, 2]
+    with np.errstate(over="raise"):
+        found = _cpu.map_in_threads(lambda _: (meeting.wait(), np.geterr()["over"]), range(3), 3)
+    assert sorted(found) == [(place, "raise") for place in range(3)]
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
