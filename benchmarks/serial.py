@@ -27,7 +27,7 @@ from benchmarks.fit import warm_up
 PERIOD = 250e-6  # seconds of a thread's time between samples
 SHAPES = ["tall_binary", "tall_regression", "deep"]
 MOST_SHARED = 0.03  # of a serial function's samples on other threads
-WAITING_CODE = re.compile(r"Team_(serve|run)\b|libgomp")
+WAITING_CODE = re.compile(r"Team_(serve|run|is_done)\b|libgomp")
 WAITING_CALL = re.compile(r"sched_yield|futex")
 
 

@@ -135,7 +135,7 @@ cdef class Team:
                 seen, spins = job, 0
                 self.take_tasks(job, thread, thread + 1, thread)
                 continue
-            if spins == SPINS_BEFORE_HELPING and job & 0xFFFFFFFFLL > self.n_active:
+            if spins == SPINS_BEFORE_HELPING:
                 self.take_tasks(job, thread + 1, thread + self.n_active, thread)
             idle(&spins)
 
