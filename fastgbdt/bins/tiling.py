@@ -22,7 +22,7 @@ PART_ROWS = 16384  # the fewest in a part, where a thread has several
 # Costs, in additions to a cell.
 ROW_COST = 4
 MERGE_COST = 1
-CROWDED_MERGE_COST = 3  # among more than two threads, as measured on a server with 16
+CROWDED_MERGE_COST = 3  # among more than two threads, estimated from a profile of 16
 
 
 class Strip(NamedTuple):
