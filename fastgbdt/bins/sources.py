@@ -72,6 +72,10 @@ def starts_of(sizes: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
     return starts
 
 
+def _useful_threads(n_values: int, n_threads: int) -> int:
+    return n_threads if n_values >= 2 * VALUES_PER_THREAD else 1
+
+
 class DenseSource:
     def __init__(self, table: Table, rows: Indices | None, n_threads: int) -> None:
         self.table, self.rows, self.n_threads = table, rows, n_threads
@@ -90,7 +94,7 @@ class DenseSource:
         return Columns(self.table.values)
 
     def threads_for(self, n_values: int) -> int:
-        return self.n_threads if n_values >= 2 * VALUES_PER_THREAD else 1
+        return _useful_threads(n_values, self.n_threads)
 
     def tallies(self, features: Indices, sample: Indices, weights: Masses | None) -> list[Tally]:
         """Tally each feature in the rows at positions ``sample``, which have the given weights."""
@@ -210,7 +214,7 @@ class SparseSource:
     def bin_entries(self, is_wanted: NDArray[np.bool_], edges: Floats, edge_starts: Masses) -> Entries:
         """The stored entries of some features."""
         matrix, starts = self.matrix, starts_of(self.stored * is_wanted)
-        n_threads = self.n_threads if starts[-1] >= 2 * VALUES_PER_THREAD else 1
+        n_threads = _useful_threads(starts[-1], self.n_threads)
         firsts = matrix.indptr[:-1].astype(np.int64)
         bins = _binner.bin_entries(
             Columns(matrix.data[:, None]), firsts, starts, edges, edge_starts, n_threads
