@@ -101,7 +101,7 @@ class DenseSource:
         n_threads = self.threads_for(len(features) * len(sample))
         # One block, which later arrays can reuse: malloc keeps what a worker thread frees for that thread.
         values, room = np.empty((2, len(features), len(sample)))
-        self.gather(features, sample if self.rows is None else self.rows[sample], values)
+        self.gather(features, sample if self.rows is None else self.rows.take(sample), values)
         return map_in_threads(
             lambda i: tally(values[i], weights, room[i].view(np.int64), self._fits_float32(features[i])),
             range(len(features)),
@@ -179,7 +179,8 @@ class SparseSource:
         assert isinstance(table.values, SparseMatrix)
         self.n_threads = n_threads
         matrix = as_scipy(table.values, (table.n_rows, table.n_features), table.values.data.dtype)
-        self.matrix = (matrix if rows is None else matrix.tocsr()[rows]).tocsc()
+        # From compressed rows, SciPy would select by an int32 index, which can crash when memory runs out.
+        self.matrix = matrix.tocsc() if rows is None else matrix.tocsc()[rows.astype(np.intp)]
         self.n_rows: int = self.matrix.shape[0]
         self.stored = np.diff(self.matrix.indptr).astype(np.int64)
         self.is_dense = self.stored >= DENSE_SHARE * self.n_rows
@@ -198,7 +199,7 @@ class SparseSource:
 
         def tally_with_zeros(feature: int) -> Tally:
             rows, values = self.entries(feature)
-            masses = row_weights[rows]
+            masses = row_weights.take(rows)
             values, masses = tally(np.append(values, 0.0), np.append(masses, total - masses.sum()))
             return Tally(values[masses > 0], masses[masses > 0])
 
@@ -223,6 +224,8 @@ class SparseSource:
         return Entries(starts, rows.astype(np.int32, copy=False), bins)
 
     def fill(self, features: Indices, edges: Floats, edge_starts: Masses, out: NDArray[Any]) -> None:
+        if len(features) == 0:
+            return
         is_wanted = np.zeros(len(self.stored), bool)
         is_wanted[features] = True
         starts, rows, bins = self.bin_entries(is_wanted, edges, edge_starts)

@@ -49,7 +49,7 @@ def bin_table(
 ) -> BinnedTable:
     features = _describe_features(binning)
     dense = np.flatnonzero(binning.may_split & source.is_dense).astype(np.int32)
-    is_short = features["n_bins"][dense].max(initial=0) > 255
+    is_short = features["n_bins"].take(dense).max(initial=0) > 255
     # The tiles are read at random and these in order, so the tiles have the first claim on memory.
     tile_bytes = len(dense) * source.n_rows * (1 + int(is_short)) * bundle
     columns = space.empty((len(dense), source.n_rows), np.uint16 if is_short else np.uint8, tile_bytes)

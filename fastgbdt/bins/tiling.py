@@ -179,4 +179,4 @@ def _terms(binned: BinnedTable, members: Indices) -> tuple[Indices, NDArray[np.u
             sizes[feature] = len(order)
             codes.append(order.astype(np.uint8))
             bins.append(decoding[order])
-    return starts_of(sizes[members]).astype(np.int32), np.concatenate(codes), np.concatenate(bins)
+    return starts_of(sizes.take(members)).astype(np.int32), np.concatenate(codes), np.concatenate(bins)

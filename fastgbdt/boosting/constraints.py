@@ -51,7 +51,7 @@ def read_constraints(settings: Settings, schema: Schema, loss: Loss) -> Constrai
                 f"but column {names[position] or int(position)!r} has one."
             )
     most_columns, groups = _read_interactions(settings.interaction_cst, names)
-    signs = np.append(signs, np.zeros(len(schema.pairs), np.int32))[columns]
+    signs = np.append(signs, np.zeros(len(schema.pairs), np.int32)).take(columns)
     # A model that is being continued may have features that these constraints would not have allowed.
     is_barred = (signs != 0) & np.array([feature.calendar is not None for feature in schema.features])
     is_barred |= (columns >= len(names)) & (most_columns > 0)

@@ -104,6 +104,10 @@ class TreeGrower:
     def extras(self) -> dict[str, NDArray[Any]]:
         return {WIDE_WORDS: self.wide_words.copy(), NARROW_BOUNDS: self.narrow_bounds.copy()}
 
+    def release(self) -> None:
+        """Free the memory of growing, which is room for the model. Only ``extras`` may follow."""
+        del self.grower
+
     def _limits(self, constraints: Constraints) -> Limits:
         shard, settings = self.shard, self.settings
         most_by_depth = count_nodes(replace(settings, max_leaf_nodes=None), shard.loss.n_all_rows)

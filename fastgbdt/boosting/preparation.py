@@ -108,7 +108,7 @@ def _weighty_rows(data: Dataset, loss: Loss, reducer: Reducer) -> tuple[Rows | N
     loss.check(target)
     if target.weights is not None and not target.weights.all():
         has_weight = target.weights > 0
-        rows = np.flatnonzero(has_weight).astype(np.int32) if rows is None else rows[has_weight[rows]]
+        rows = np.flatnonzero(has_weight).astype(np.int32) if rows is None else rows[has_weight.take(rows)]
     if rows is not None:
         target = target.take(rows)
     if reducer.locate(target.n_rows)[1] == 0:

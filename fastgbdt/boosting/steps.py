@@ -31,7 +31,7 @@ def prune(tree: Tree, shard: Shard, leaf_cost: float) -> Tree:
     if remains.all():
         return tree
     numbers = (np.cumsum(remains, dtype=np.int32) - 1)[stand_ins]
-    shard.leaves[:] = numbers[shard.leaves]
+    shard.leaves[:] = numbers.take(shard.leaves)
     pruned: Tree = tree[remains]
     is_split, children = np.array(worth)[remains] > 0, numbers.take(pruned["left"])
     pruned["left"] = np.where(is_split, children, LEAF)

@@ -100,7 +100,7 @@ class Training:
         finally:
             for callback in callbacks:
                 callback.on_end(self)
-        del self._grower.grower  # its memory is room for the model
+        self._grower.release()
         return self.model()
 
     def _boost_once(self) -> None:

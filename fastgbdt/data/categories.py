@@ -19,10 +19,10 @@ MAX_CATEGORIES = 2**24
 def distinct_values(cells: Cells, rows: NDArray[np.int32] | None = None) -> NDArray[Any]:
     """The sorted values that occur in ``rows``: text, 64-bit integers if all are whole, or else floats."""
     if cells.codes is None:
-        values = cells.values if rows is None else cells.values[rows]
+        values = cells.values if rows is None else cells.values.take(rows)
     else:
         is_used = np.zeros(len(cells.values) + 1, bool)
-        is_used[cells.codes if rows is None else cells.codes[rows]] = True
+        is_used[cells.codes if rows is None else cells.codes.take(rows)] = True
         values = cells.values[is_used[:-1]]
     if cells.kind == "text":
         return np.array(sorted(dict.fromkeys(values.tolist())), object)

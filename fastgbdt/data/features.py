@@ -181,4 +181,4 @@ class _Builder:
         return float(self.reducer.maximum(np.array(ends)).sum())
 
     def _trained(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values if self.rows is None else values[self.rows]
+        return values if self.rows is None else values.take(self.rows)

@@ -45,7 +45,7 @@ def assign_folds(n_rows: int, groups: Codes | None, key: int, reducer: Reducer) 
     if groups is None:
         hashes = _random.row_hashes(key, reducer.locate(n_rows)[0], n_rows)
     else:
-        hashes = _random.row_hashes(key, 0, int(groups.max(initial=0)) + 1)[groups]
+        hashes = _random.row_hashes(key, 0, int(groups.max(initial=0)) + 1).take(groups)
     return (hashes % N_FOLDS).astype(np.int32)
 
 
@@ -75,7 +75,7 @@ class FoldedColumn:
         fits = map(self._fit_output, gradients, hessians, strict=True)
         for fit in heapq.nlargest(MAX_STATISTICS, filter(None, fits), key=lambda fit: fit.evidence):
             values = fit.out_of_fold.take(self._cells)
-            values[self._unknown_rows] = fit.out_of_fold[self._unknown_folds, -1]
+            values[self._unknown_rows] = fit.out_of_fold[:, -1].take(self._unknown_folds)
             yield Encoding(fit.lookup, values, fit.evidence)
 
     def _fit_output(self, gradients: Floats, hessians: Floats) -> _Fit | None:

@@ -90,7 +90,7 @@ def read_labels(
         is_unicode = isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.dtype.kind == "U")
         classes = classes.astype(str) if is_unicode and classes.dtype == object else classes
     known = read_column(classes, name)
-    codes = Codebook(known.values if known.codes is None else known.values[known.codes]).encode(cells)
+    codes = Codebook(known.values if known.codes is None else known.values.take(known.codes)).encode(cells)
     _refuse_rows(codes < 0, f"{name} holds a label that training did not have")
     return classes, (codes[None] if is_table else codes).astype(np.float64)
 

@@ -66,18 +66,18 @@ def calibrate(
     errors = np.full(target.n_rows, np.nan)
     for part, raw in zip(held, scores, strict=False):  # a time limit may leave folds untried
         rows = counted_rows(part)
-        errors[rows] = abs(target.y[rows] - loss.link.apply(raw.T)[:, 0])
+        errors[rows] = abs(target.y.take(rows) - loss.link.apply(raw.T)[:, 0])
     power = _offset_power(loss)
     if power and target.offset is not None:
         errors /= LOG.apply(power * target.offset.T)[:, 0]
     rows = np.flatnonzero(np.isfinite(errors)).astype(np.int32)
-    groups = None if target.groups is None else target.groups[rows]
+    groups = None if target.groups is None else target.groups.take(rows)
     n_all_rows, key = reducer.count(len(rows)), settings.key(Purpose.HOLDOUT, 2)
     teaches = choose_rows(len(rows), n_all_rows // 2, None, groups, key, reducer)
     n_teaching = reducer.count(int(teaches.sum()))
     if n_all_rows < LEAST_ROWS or not n_teaching:
         return {}
-    unit = reducer.total(errors[rows[teaches]]) / n_teaching or 1.0
+    unit = reducer.total(errors.take(rows[teaches])) / n_teaching or 1.0
     sizes = Target(np.nan_to_num(errors / unit) + FLOOR, groups=target.groups)
     training = Training(
         Dataset(X, sizes, rows[teaches]),
@@ -98,7 +98,7 @@ def calibrate(
     expected = LOG.apply(training.validation_shard.scores.T)[:, 0]
     return {
         ERROR_MODEL: np.frombuffer(model.to_bytes(), np.uint8),
-        ERROR_RATIOS: np.sort(reducer.concatenate(errors[rows[~teaches]] / expected)),
+        ERROR_RATIOS: np.sort(reducer.concatenate(errors.take(rows[~teaches]) / expected)),
     }
 
 

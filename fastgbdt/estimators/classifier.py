@@ -89,12 +89,12 @@ class GBDTClassifier(ClassifierMixin, BaseGBDT):  # type: ignore[misc]
             raise ValueError("class_weight needs one class a row. For several labels, use sample_weight.")
         target, codes = data.target, data.target.y.astype(np.uint16)
         if self.class_weight == "balanced":
-            counts = count_strata(codes[counted_rows(data)], reducer)
+            counts = count_strata(codes.take(counted_rows(data)), reducer)
             counts = np.pad(counts, (0, len(classes) - len(counts)))
             factors = counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1)
         else:
             factors = _class_factors(self.class_weight, classes)
-        weights = factors[codes] if target.weights is None else factors[codes] * target.weights
+        weights = factors.take(codes) if target.weights is None else factors.take(codes) * target.weights
         return Dataset(data.X, dataclasses.replace(target, weights=weights))
 
     def _adopt(self, model: Model, **attributes: Any) -> None:

@@ -36,7 +36,7 @@ class Fold(NamedTuple):
 def counted_rows(data: Dataset) -> Rows:
     """The rows that a fit sees, which leaves out those of weight zero."""
     rows = np.arange(data.target.n_rows, dtype=np.int32) if data.rows is None else data.rows
-    return rows if data.target.weights is None else rows[(data.target.weights > 0)[rows]]
+    return rows if data.target.weights is None else rows[(data.target.weights > 0).take(rows)]
 
 
 def counted_target(data: Dataset) -> Target:
@@ -68,7 +68,7 @@ def hold_out(
     if (n_all_rows := reducer.count(len(rows))) < 2:
         return data, None
     n_held, is_held = _count_held(size, n_all_rows), None
-    strata, groups = (None if codes is None else codes[rows] for codes in (strata, data.target.groups))
+    strata, groups = (None if codes is None else codes.take(rows) for codes in (strata, data.target.groups))
     if groups is None and n_all_rows <= MOST_SHUFFLED_ROWS:
         is_held = _as_scikit_learn(len(rows), n_held, strata, settings.seed, reducer)
     if is_held is None:
@@ -89,7 +89,9 @@ def draw_folds(
     n_held, is_unused, folds = _count_held(size, reducer.count(len(rows))), np.ones(len(rows), bool), []
     for fold in range(n_folds):
         unused, key = rows[is_unused] if fold else rows, settings.key(Purpose.HOLDOUT, 0, fold)
-        classes, groups = (None if codes is None else codes[unused] for codes in (strata, data.target.groups))
+        classes, groups = (
+            None if codes is None else codes.take(unused) for codes in (strata, data.target.groups)
+        )
         is_held = np.zeros(len(rows), bool)
         is_held[is_unused] = choose_rows(len(unused), n_held, classes, groups, key, reducer)
         if reducer.any(is_held.any()):
@@ -140,16 +142,16 @@ def choose_rows(
     n_codes = max(reducer.gather(int(groups.max(initial=0)))) + 1
     rarities = (len(sizes) - sizes.argsort(kind="stable").argsort()).astype(np.int16)
     rarest = np.zeros(n_codes, np.int16)  # a group is filed under its rarest stratum; 0 if it has no rows
-    np.maximum.at(rarest, groups, rarities[strata])
+    np.maximum.at(rarest, groups, rarities.take(strata))
     rarest = reducer.maximum(rarest)
     filed, is_chosen = len(sizes) - rarest[rarest > 0], np.zeros(n_codes, bool)
     n_groups = math.ceil(n_chosen * len(filed) / max(int(sizes.sum()), 1))
     is_chosen[rarest > 0] = _mark(filed, _evenly(count_strata(filed, ALONE), n_groups, key), ALONE)
-    n_left = reducer.sum(np.bincount(strata[~is_chosen[groups]], minlength=len(sizes)))
+    n_left = reducer.sum(np.bincount(strata[~is_chosen.take(groups)], minlength=len(sizes)))
     for stratum in np.flatnonzero((n_left == 0) & (sizes > 0)):
         first_groups = reducer.concatenate(groups[strata == stratum][:1])
         is_chosen[first_groups[0]] = False
-    return is_chosen[groups]
+    return is_chosen.take(groups)
 
 
 def _evenly(sizes: Counts, n_chosen: int, key: int) -> Picker:

@@ -185,7 +185,7 @@ class Procedure:
         size, n_folds = values["validation_fraction"], 1
         if is_auto(size):
             size = defaults.held_share(n_rows)
-            counted = None if strata is None else strata[counted_rows(self.data)]
+            counted = None if strata is None else strata.take(counted_rows(self.data))
             n_folds = defaults.count_folds(n_rows, counted, self.reducer)
         return draw_folds(
             self.data, strata, size, n_folds, make_settings(settle(values, PLAIN)), self.reducer

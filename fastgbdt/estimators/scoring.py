@@ -68,7 +68,7 @@ def make_score(estimator: BaseGBDT, training: Training, shard: Shard, data: Data
         except ValueError:
             if scoring not in get_scorer_names():  # otherwise scikit-learn has the last word
                 raise
-    score = score or _bind_scorer(estimator, training, data, counted_rows(data)[chosen], target)
+    score = score or _bind_scorer(estimator, training, data, counted_rows(data).take(chosen), target)
     return lambda: score(shard.scores.take(chosen, axis=1))
 
 
@@ -81,7 +81,7 @@ def score_model(estimator: BaseGBDT, loss: Loss, inputs: Inputs) -> float:
     loss.check(data.target)
     rows, metric = counted_rows(data), METRICS[estimator._default_metric]
     return metric.bind(data.target.take(rows), loss, ALONE, count_threads(estimator.n_jobs))(
-        scores[None, rows]
+        scores.take(rows)[None]
     )
 
 
@@ -98,7 +98,7 @@ def _bind_scorer(
     weights = (
         {}
         if data.target.weights is None
-        else {"sample_weight": reducer.concatenate(data.target.weights[rows])}
+        else {"sample_weight": reducer.concatenate(data.target.weights.take(rows))}
     )
     if reducer.n_shards > 1:
         X = _RowsElsewhere(len(y), len(first_model.schema.columns))

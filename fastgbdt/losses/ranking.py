@@ -93,10 +93,10 @@ class _BoundLambdaRank(BoundLoss):
         starts = np.concatenate([[0], np.cumsum(sizes)])
         gains = _math.exp(_LN_2 * y) - 1.0
         discounts = _LN_2 / _math.log(np.arange(2, min(loss.ndcg_at, int(sizes.max(initial=1))) + 2))
-        self.queries = _ranking.Queries(order, starts, gains[order], discounts, n_threads)
+        self.queries = _ranking.Queries(order, starts, gains.take(order), discounts, n_threads)
         self.best_gains = self.queries.discounted_gains(gains)
         shares = ratio(gains, self.best_gains[queries])
-        self.queries = _ranking.Queries(order, starts, shares[order], discounts, n_threads)
+        self.queries = _ranking.Queries(order, starts, shares.take(order), discounts, n_threads)
 
         self.query_weights = np.bincount(queries, self._whole(self.row_weights())) / sizes
         self.counts_here = ~np.isin(codes, spanning) | (reducer.rank == 0)

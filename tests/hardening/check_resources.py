@@ -39,6 +39,14 @@ def test_a_failed_allocation_raises_memory_error(job, n_threads):
     assert endings.keys() == {"MemoryError", "done"}
 
 
+def test_no_array_is_read_through_an_index_that_needs_a_buffer():
+    folders = ["bins", "boosting", "data", "estimators", "losses"]
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "2", "-p", "index_watch", *folders]
+    here = Path(__file__).parent
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(here), str(PACKAGE.parent)])}
+    assert subprocess.run(command, env=environment, cwd=here.parent, check=False).returncode == 0
+
+
 def holdings():
     gc.collect()
     process = psutil.Process()
