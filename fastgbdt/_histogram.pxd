@@ -44,7 +44,7 @@ cdef class HistogramBuilder:
     cdef Py_ssize_t n_packings
     cdef int64_t n_builds
     cdef Py_ssize_t node, n_rows
-    cdef int n_parts, n_bands, form
+    cdef int n_parts, n_bands, n_stretches, form
     cdef double* out
 
     cdef Strip* describe(self, strips, tiles) except NULL

@@ -36,6 +36,7 @@ cdef extern from "_inline.h":
 
 cdef enum:
     SPILLED = 1 << 30  # in a column's load: it has spilled sums. The rest of the load is a number of rows.
+    LEAST_STRETCH = 16384  # additions
 
 BYTE_COLUMN_CELLS, TILE_BYTES = BYTE_CELLS, FULL_ROW
 
@@ -122,19 +123,23 @@ cdef inline void claim_cells(HistogramBuilder builder, Tally* tally, int column)
 
 
 cdef void fill_part(HistogramBuilder builder, Py_ssize_t task, int thread) noexcept nogil:
-    """Add one part of the node's rows to the thread's tally, for one band of one tile's columns."""
-    cdef Strip band = builder.tiles[task % builder.n_tiles]
-    cdef Py_ssize_t part = task // builder.n_tiles // builder.n_bands, place = task // builder.n_tiles % builder.n_bands
+    """Add a stretch of one part of the node's rows to the thread's tally, for one band of one tile's columns.
+
+    Each stretch is half of what is left of its part, so a thread that ends early finds short ones to take over.
+    """
+    cdef Py_ssize_t piece = task // builder.n_stretches, stretch = task % builder.n_stretches
+    cdef Strip band = builder.tiles[piece % builder.n_tiles]
+    cdef Py_ssize_t cut = piece // builder.n_tiles, part = cut // builder.n_bands, place = cut % builder.n_bands
     cdef int column, skipped = <int>(band.n_columns * place // builder.n_bands)
     band.n_columns = <int>(band.n_columns * (place + 1) // builder.n_bands) - skipped
     band.first_column += skipped
     band.codes += skipped * builder.partition.bytes_per_bin
-    cdef Py_ssize_t first = builder.n_rows * part // builder.n_parts
-    cdef Py_ssize_t last = builder.n_rows * (part + 1) // builder.n_parts
-    for column in range(band.first_column, band.first_column + band.n_columns):
+    cdef Py_ssize_t end = builder.n_rows * (part + 1) // builder.n_parts
+    cdef Py_ssize_t n_left = (end - builder.n_rows * part // builder.n_parts) >> stretch
+    for column in range(band.first_column, band.first_column + band.n_columns if stretch == 0 else 0):
         claim_cells(builder, tally_of(builder, &band, thread), column)
     if band.n_columns:
-        builder.add_rows(&band, first, last - first, thread)
+        builder.add_rows(&band, end - n_left, n_left - (n_left >> 1) * (stretch + 1 < builder.n_stretches), thread)
 
 
 cdef void part_task(void* builder, Py_ssize_t task, int thread) noexcept nogil:
@@ -206,7 +211,11 @@ cdef class HistogramBuilder:
                 self.n_parts, self.n_bands = <int>self.divisions[i, 1], <int>self.divisions[i, 2]
         if not self.n_parts:
             return work + self.size
-        self.team.run(part_task, <void*>self, self.n_parts * self.n_bands * self.n_tiles, work)
+        cdef Py_ssize_t n_pieces = self.n_parts * self.n_bands * self.n_tiles
+        self.n_stretches = 1
+        while <int64_t>work >> self.n_stretches >= LEAST_STRETCH * n_pieces:
+            self.n_stretches += 1
+        self.team.run(part_task, <void*>self, n_pieces * self.n_stretches, work)
         return self.size
 
     cdef void open_strip(self, Py_ssize_t strip, int thread) noexcept nogil:

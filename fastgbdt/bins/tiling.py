@@ -18,7 +18,7 @@ COLUMN = np.dtype([(name, "i4") for name in ("first_cell", "n_cells", "first_mem
 SPARSE_TILE_CELLS = 65536  # these fit the second-level cache
 LEAST_SPARSE_ENTRIES = 16  # for each row of a tile, on average
 TASKS_PER_THREAD = 4  # enough to even out threads that run at different speeds
-PART_ROWS = 16384  # the fewest in a part, where a thread has several
+LEAST_SHARED_ROWS = 16384  # in a node, for threads that have tiles of their own to help with each other's
 # Costs, in additions to a cell.
 ROW_COST = 4
 MERGE_COST = 1
@@ -165,7 +165,7 @@ def _divisions(columns: NDArray[Any], tiles: list[Strip], n_cuts: int) -> list[t
     for fewer, more in itertools.pairwise(choices):
         fewest = int(rows_a_merge * (more - fewer * (fewer > 1)) / (n_cuts // fewer - n_cuts // more))
         divisions.append((fewest, more, n_cuts // more))
-    return divisions + [(max(fewest, PART_ROWS * n), n, 1) for n in (2 * n_cuts, 4 * n_cuts, 8 * n_cuts)]
+    return divisions or [(LEAST_SHARED_ROWS, 1, 1)]
 
 
 def _terms(binned: BinnedTable, members: Indices) -> tuple[Indices, NDArray[np.uint8], NDArray[np.uint8]]:

@@ -14,7 +14,7 @@ from fastgbdt.boosting.shard import Tree
 from fastgbdt.trees.forest import LEAF, NODE, Forest
 
 # Converting many trees at once spreads NumPy's fixed costs; until then they take three times the memory.
-MOST_WAITING_NODES = 8000
+MOST_WAITING_NODES = 3000
 
 
 def empty_forest(baseline: Floats) -> Forest:
