@@ -14,6 +14,7 @@ cdef struct Board:
     int64_t job  # its number, above its count of tasks
     Task task
     void* context
+    bint is_long  # enough for a thread with a core to start on its share
 
 
 cdef class Team:
@@ -29,10 +30,13 @@ cdef class Team:
     cdef Counter* claims  # for each thread's share: the number of a job, above how many of its tasks are taken
     cdef Counter* tasks_done  # by each thread, in this region
     cdef Counter* tasks_posted
+    cdef Counter* shares_rescued  # by each thread, in long jobs: started in place of their owners
+    cdef int64_t n_long_shares
 
     cdef int host(self, Task body, void* context) except -1
     cdef void lead(self, Task body, void* context) noexcept nogil
     cdef void adapt(self, double seconds) noexcept
+    cdef bint is_crowded(self) noexcept
     cdef void run(self, Task task, void* context, Py_ssize_t n_tasks, double work) noexcept nogil
     cdef void serve(self, int thread) noexcept nogil
     cdef void take_tasks(self, int64_t job, int first, int last, int thread) noexcept nogil

@@ -26,9 +26,12 @@ cdef enum:
     SPINS_BEFORE_HELPING = 32
     SPINS_BEFORE_YIELDING = 1000
     LEAST_SHARED_WORK = 4000  # cycles; posting a job costs about a tenth of this
+    LONG_SHARE = 10000  # cycles
+    FEWEST_LONG_SHARES = 16
 
 cdef double SHORTEST_WINDOW = 0.004  # seconds
 cdef double LEAST_WORKING_SHARE = 0.85
+cdef double MOST_RESCUED_SHARE = 0.4
 
 
 cdef inline void idle(int* spins) noexcept nogil:
@@ -60,6 +63,7 @@ cdef class Team:
         self.board = <Board*>self.memory.zeros(1, sizeof(Counter))
         self.claims = <Counter*>self.memory.zeros(2 * n_threads + 1, sizeof(Counter))
         self.tasks_done, self.tasks_posted = self.claims + n_threads, self.claims + 2 * n_threads
+        self.shares_rescued = <Counter*>self.memory.zeros(n_threads, sizeof(Counter))
 
     cdef int host(self, Task body, void* context) except -1:
         """Call `body` without the GIL, with the other threads standing by. Raise what went wrong in it."""
@@ -89,14 +93,14 @@ cdef class Team:
         self.seconds_working += omp_get_wtime() - started
 
     cdef void adapt(self, double seconds) noexcept:
-        """Rest half the threads when other programs keep them from the region's barriers, longer each time.
+        """Rest half the threads when they lack cores, for longer each time.
 
         That changes no result. Without it, two threads beside one busy program take twice as long as one.
         """
         self.seconds += seconds
         if self.seconds < max(SHORTEST_WINDOW, self.rest):
             return
-        if self.n_active > 1 and self.seconds_working < LEAST_WORKING_SHARE * self.seconds:
+        if self.n_active > 1 and self.is_crowded():
             self.n_active //= 2
             self.rest = SHORTEST_WINDOW * (1 << self.n_rests)
             self.n_rests = min(self.n_rests + 2, 8)
@@ -104,7 +108,18 @@ cdef class Team:
             self.n_active, self.rest = min(2 * self.n_active + 1, self.n_threads), 0
         else:
             self.n_rests = max(self.n_rests - 1, 0)
-        self.seconds = self.seconds_working = 0
+        self.seconds = self.seconds_working = self.n_long_shares = 0
+        memset(self.shares_rescued, 0, self.n_threads * sizeof(Counter))
+
+    cdef bint is_crowded(self) noexcept:
+        """Whether threads have been late for the region's barriers, or absent from its jobs."""
+        cdef int64_t thread, n_rescued = 0
+        for thread in range(self.n_active):
+            n_rescued += self.shares_rescued[thread].value
+        return (
+            self.seconds_working < LEAST_WORKING_SHARE * self.seconds
+            or n_rescued > MOST_RESCUED_SHARE * max(self.n_long_shares, FEWEST_LONG_SHARES)
+        )
 
     cdef void run(self, Task task, void* context, Py_ssize_t n_tasks, double work) noexcept nogil:
         """Run tasks 0 to `n_tasks` - 1, which take about `work` cycles in all. Only a body calls this."""
@@ -116,6 +131,8 @@ cdef class Team:
             return
         job = ((self.board.job >> 32) + 1) << 32 | n_tasks
         self.board.task, self.board.context = task, context
+        self.board.is_long = work > LONG_SHARE * self.n_active
+        self.n_long_shares += self.board.is_long * min(n_tasks, self.n_active)
         atomic_write(&self.board.job, job)
         self.tasks_posted.value += n_tasks
         self.take_tasks(job, 0, 1, 0)
@@ -146,6 +163,8 @@ cdef class Team:
             owner = step % n
             start, stop = (n_tasks * owner + n - 1) // n, (n_tasks * (owner + 1) + n - 1) // n
             place = claim(&self.claims[owner].value, job, stop - start)
+            if place == 0 and owner != thread:
+                self.shares_rescued[thread].value += self.board.is_long
             while place >= 0:
                 self.board.task(self.board.context, start + place, thread)
                 n_done += 1
