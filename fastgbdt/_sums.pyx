@@ -6,6 +6,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastgbdt._gradients cimport RUN, Gradients
+from fastgbdt._memory cimport Memory
 from fastgbdt._platform cimport useful_threads
 from fastgbdt._simd cimport add_pair, add_quad, bound_bits, from_bits, largest_bits, nearest, pair, quad
 
@@ -71,8 +72,17 @@ def derivative_sums(
             source, run * RUN, &scales[0], &labels[run * RUN] if labelled else NULL, n_copies,
             <quad*>&sums[threadid(), 0, 0], &sums[threadid(), n_copies * n_labels, 0],
         )
-    bounds = result[:, -PADDING, :2].max(axis=0).view(np.float64)
-    return result[:, :-PADDING].reshape(n_threads, n_labels, n_copies, 2, 2).sum(axis=(0, 2)), bounds
+    totals, bounds = np.zeros((n_labels, 2, 2), np.int64), np.zeros(2)
+    cdef int64_t* total = <int64_t*>Memory().hold(totals)
+    cdef int64_t* bound = <int64_t*>Memory().hold(bounds)
+    cdef Py_ssize_t thread, place, word
+    for thread in range(n_threads):
+        for place in range(n_copies * n_labels):
+            for word in range(4):
+                total[place // n_copies * 4 + word] += sums[thread, place, word]
+        for word in range(2):
+            bound[word] = max(bound[word], sums[thread, n_copies * n_labels, word])
+    return totals, bounds
 
 
 def take(const double[::1] values, const int32_t[::1] labels, int n_threads):

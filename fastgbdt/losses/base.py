@@ -140,7 +140,7 @@ class BoundLoss:
     def _search_along(self, scores: Floats, output: int, unit: Floats) -> float:
         """The best multiple, of either sign, of a direction whose largest entry is 1 in size."""
         slopes = self._slopes(scores, output, 1, None, unit)
-        return search.find_minimum(slopes, *self._reaches(scores, output))
+        return float(search.find_minima(slopes, 1, *self._reaches(scores, output))[0])
 
     def _slopes(
         self, scores: Floats, output: int, n_steps: int, leaves: Labels | None, unit: Floats | None

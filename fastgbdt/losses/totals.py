@@ -1,5 +1,6 @@
 """Sums of a loss's derivatives by leaf, in one pass over the rows."""
 
+import functools
 import math
 
 import numpy as np
@@ -33,7 +34,7 @@ class DerivativeTotals:
             words, own = _sums.derivative_sums(
                 self.source, self.scales, self.labels, self.n_labels, self.n_threads
             )
-            bounds = np.max(self.reducer.gather(own), axis=0).tolist()
+            bounds = functools.reduce(np.maximum, self.reducer.gather(own)).tolist()
             scales = [*map(_suitable_scale, self.scales.tolist(), bounds, strict=True)]
             if scales == self.scales.tolist():
                 break
