@@ -18,8 +18,8 @@ cdef class Frontier:
         self.memory = Memory()
         self.is_best_first, self.histogram_size = is_best_first, histogram_size
         self.queue = <int32_t*>self.memory.zeros(most_nodes + 1, sizeof(int32_t))
-        # No more leaves wait than have been made, nor than can still be split.
-        self.n_slots = FEWEST_SLOTS + min(most_nodes // 4, spare_slots, MOST_SLOTS)
+        # Half a tree's leaves may wait at once, but the poorer half of those are seldom split.
+        self.n_slots = FEWEST_SLOTS + min(most_nodes // 8, spare_slots, MOST_SLOTS)
         self.pool = <double*>self.memory.zeros(self.n_slots * histogram_size, sizeof(double))
         self.waiting = <int32_t*>self.memory.zeros(self.n_slots, sizeof(int32_t))
         self.free_slots = <int32_t*>self.memory.zeros(self.n_slots, sizeof(int32_t))
