@@ -3,6 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastgbdt._gradients cimport RUN, Gradients
@@ -28,6 +29,18 @@ def largest_magnitude(const double[::1] values, int n_threads):
     for block in prange(n_blocks, nogil=True, num_threads=useful_threads(n // BLOCK, n_threads)):
         largest[block] = largest_bits(&values[block * BLOCK], min(BLOCK, n - block * BLOCK))
     return from_bits(largest_bits(<double*>&largest[0], n_blocks))
+
+
+def largest_by_label(const double[::1] values, const int32_t[::1] labels, Py_ssize_t n_labels):
+    """The largest absolute value of each label, NaN aside."""
+    result = np.zeros(n_labels)
+    cdef double[::1] largest = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(values.shape[0]):
+            if fabs(values[i]) > largest[labels[i]]:
+                largest[labels[i]] = fabs(values[i])
+    return result
 
 
 def fixed_sums(

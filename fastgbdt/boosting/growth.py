@@ -18,7 +18,7 @@ from fastgbdt.boosting.shard import Shard, Tree
 from fastgbdt.losses.target import typical_weight
 
 POOL_BYTES = 256 << 20
-USUAL_SLOTS = 7  # as many as a tree of 31 leaves uses
+USUAL_SLOTS = 7  # the spare ones of a tree of 31 leaves
 LEAST_HESSIAN = 1e-3  # in rows of typical weight
 # Up to this many rows, searching histograms takes longer than filling them, so NARROW words gain little.
 FEW_ROWS = 4096

@@ -152,10 +152,19 @@ class BoundLoss:
             gradient, hessian = derivatives(steps[0] * unit if leaves is None else self.by_row(steps, leaves))
             if unit is not None:
                 gradient, hessian = gradient * unit, None if hessian is None else hessian * unit**2
-            curvature = None if hessian is None else self.totals(hessian, leaves, n_steps)
-            return self.totals(gradient, leaves, n_steps), curvature
+            curvature = None if hessian is None else self._separate_totals(hessian, leaves, n_steps)
+            return self._separate_totals(gradient, leaves, n_steps), curvature
 
         return slopes
+
+    def _separate_totals(self, values: Floats, leaves: Labels | None, n_nodes: int) -> Floats:
+        """Each leaf's total on a scale of its own, since one that is probed far off would swamp the rest."""
+        if leaves is None or n_nodes == 1:
+            return self.totals(values, leaves, n_nodes)
+        largest = _sums.largest_by_label(np.ascontiguousarray(values), leaves, n_nodes)
+        exponents = np.frexp(self.reducer.maximum(largest))[1]
+        scales = np.ldexp(1.0, -exponents.clip(-1000, 1000))
+        return self.totals(values * self.by_row(scales, leaves), leaves, n_nodes) / scales
 
     def _reaches(self, scores: Floats, output: int) -> tuple[float, float]:
         """How far a search looks at first, and at most."""

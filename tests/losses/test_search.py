@@ -3,7 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 
+from fastgbdt.losses import Target, make_loss
 from fastgbdt.losses.search import BOUNDED_STEP, FIRST_REACH, LAST_REACH, find_minima
+from fastgbdt.parallel.reducer import ALONE
 
 
 def search_logistic(shares, has_curvature=True):
@@ -29,6 +31,19 @@ def test_a_step_does_not_depend_on_the_other_functions():
     shares = np.random.default_rng(0).beta(0.2, 0.2, 40)
     alone = [search_logistic(shares[i : i + 1])[0][0] for i in range(len(shares))]
     assert_array_equal(search_logistic(shares)[0], alone)
+
+
+@pytest.mark.parametrize("has_hessian", [True, False])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_leaf_that_is_probed_far_off_does_not_swamp_the_others(seed, has_hessian):
+    def gamma(y, raw_score):
+        ratio = y * np.exp(-raw_score)
+        return (1 - ratio, ratio) if has_hessian else 1 - ratio
+
+    means = 10 ** np.random.default_rng(seed).uniform(-12, 0, 6)
+    leaves = np.repeat(np.arange(6, dtype=np.int32), 50)
+    bound = make_loss(gamma).bind(Target(means[leaves]), ALONE, 1)
+    assert_allclose(bound.search_leaves(np.zeros((1, 300)), 0, leaves, 6), np.log(means), rtol=1e-9)
 
 
 def test_near_minima_need_no_probe():
