@@ -95,8 +95,9 @@ def _draw_sample(n_rows: int, weights: Floats | None, key: int, reducer: Reducer
     if weights is None:
         return _Sample(rows, None, is_partial * LEAST_SAMPLED_ROWS_IN_BIN)
     # Whole numbers, whose sums do not depend on order. Those of a whole sample fit in 63 bits.
-    _, exponent = math.frexp(max(reducer.gather(weights.take(rows).max(initial=0))))
-    masses = np.ceil(np.ldexp(weights.take(rows), 44 - exponent)).astype(np.int64).clip(min=1)
+    sampled = weights.take(rows)
+    _, exponent = math.frexp(max(reducer.gather(sampled.max(initial=0))))
+    masses = np.ceil(np.ldexp(sampled, 44 - exponent)).astype(np.int64).clip(min=1)
     lightest = min(reducer.gather(int(masses.min(initial=1 << 44))))
     return _Sample(rows, masses, is_partial * LEAST_SAMPLED_ROWS_IN_BIN * lightest)
 
